@@ -1,0 +1,31 @@
+"""Classify, perturb and guard radio IQ frames. Importing this does not import TensorFlow."""
+
+from iqduel.bursts.front_end import Overrides
+from iqduel.bursts.judge import Burst, judge_bursts
+from iqduel.card import Card
+from iqduel.errors import (
+    BadFrame,
+    DeadlineExceeded,
+    Error,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    Unavailable,
+)
+from iqduel.files.reading import open_recording, read
+from iqduel.files.writing import write
+from iqduel.frames import Frames
+from iqduel.results import Classified, Perturbed, Screened
+from iqduel.rpc.connection import Tls
+from iqduel.rpc.duel import Duel, connect
+from iqduel.rpc.local import local
+from iqduel.signals.channel import Channel
+from iqduel.signals.link import QpskLink
+from iqduel.signals.simulate import simulate
+
+__all__ = [
+    "BadFrame", "Burst", "Card", "Channel", "Classified", "DeadlineExceeded", "Duel", "Error", "Frames",
+    "InvalidInput", "NotFound", "Overloaded", "Overrides", "Perturbed", "QpskLink", "Screened", "Tls",
+    "TooLarge", "Unavailable", "connect", "judge_bursts", "local", "open_recording", "read", "simulate", "write",
+]  # fmt: skip

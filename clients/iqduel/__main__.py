@@ -1,0 +1,3 @@
+from iqduel.cli.main import main
+
+main()

@@ -1,0 +1,66 @@
+"""What a model says about itself."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from iqduel.errors import InvalidInput
+from iqduel.frames import Array
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    """Stored beside a model's networks, and served by the classifier's `card` signature.
+
+    Attributes:
+        classes: class names, in the order of the logits.
+        frame_length: complex samples in a frame.
+        sample_rate_hz: of the training frames, if they stated one.
+        symbol_samples: samples a symbol that the front end resamples bursts to. Without it, the
+            model takes a capture's whole band.
+        scale: how the classifier scales each frame first: `rms`, `sum` or `none`.
+        feature_layer: the Keras layer that feature attacks work on.
+        recipe: how the model was trained.
+        accuracy: on held-out frames, over all their SNRs.
+        thresholds: the calibration of each guard policy, by name; empty without a guard.
+    """
+
+    classes: tuple[str, ...]
+    frame_length: int
+    sample_rate_hz: float | None = None
+    symbol_samples: float | None = None
+    scale: str = "rms"
+    feature_layer: str = "features"
+    recipe: dict[str, Any] = field(default_factory=dict)
+    accuracy: float | None = None
+    thresholds: dict[str, Any] = field(default_factory=dict)
+
+    def class_named(self, name: str) -> str | None:
+        """The model's own spelling of `name`, whatever its letter case."""
+        if name in self.classes:
+            return name
+        return next((own for own in self.classes if own.casefold() == name.casefold()), None)
+
+    def spell(self, labels: Array) -> Array:
+        """`labels` in the model's spelling, with `""` for those that it does not know."""
+        names, inverse = np.unique(labels, return_inverse=True)
+        return np.array([self.class_named(name) or "" for name in names.tolist()], np.str_)[inverse]
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Card:
+        fields = json.loads(text)
+        if (version := fields.pop("format_version")) != FORMAT_VERSION:
+            raise InvalidInput(
+                f"the model has format {version}, and this iqduel reads format {FORMAT_VERSION}; "
+                "upgrade iqduel"
+            )
+        return cls(**{**fields, "classes": tuple(fields["classes"])})

@@ -1,0 +1,1 @@
+"""The `iqduel` command: parse, call, print."""

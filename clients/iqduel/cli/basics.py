@@ -1,0 +1,66 @@
+"""`iqduel models` and `iqduel simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from google.protobuf.json_format import MessageToDict
+from typer import Argument, Option
+
+import iqduel
+from iqduel.cli import options as opt
+from iqduel.cli.options import Stack, expanded, numbers, split_names
+from iqduel.cli.printing import print_json, print_table, report
+from iqduel.signals.simulate import SNR_GRID_DB
+
+
+@expanded
+def models(stack: Stack, as_json: opt.Json = False) -> None:
+    """List the models that the services have."""
+    with stack.open() as duel:
+        found = duel.models()
+    if as_json:
+        plain = [
+            MessageToDict(
+                info, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+            )
+            | {"version": info.version}
+            for info in found
+        ]
+        print_json({"models": plain})
+        return
+    rows = [
+        (
+            m.name,
+            m.version,
+            m.frame_length,
+            "yes" if m.has_guard else "no",
+            f"{m.accuracy:.1%}" if m.accuracy else "",
+            ", ".join(m.classes),
+        )
+        for m in found
+    ]
+    print_table(("model", "version", "frame", "guard", "accuracy", "classes"), rows)
+
+
+def simulate(
+    kind: Annotated[str, Argument(help="hop or fixed.")],
+    output: Annotated[Path, Option("--output", "-o", help="The extension names the format.")],
+    count: Annotated[int, Option(help="Frames in all.")] = 400,
+    snr_db: Annotated[
+        str, Option(help="One SNR, a list A,B,C, all for -20 to 18 dB, or none.")
+    ] = "10",
+    classes: Annotated[str | None, Option(help="Some of the simulator's classes: A,B.")] = None,
+    seed: opt.Seed = 0,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Write labelled frames from a simulator."""
+    named = {"all": SNR_GRID_DB, "none": None}
+    if ":" in snr_db:
+        raise iqduel.InvalidInput("--snr-db takes a list here, as in 0,10,18, not a range")
+    levels = named[snr_db.lower()] if snr_db.lower() in named else numbers(snr_db, "--snr-db")
+    frames = iqduel.simulate(kind, count, levels, seed, split_names(classes) or None)
+    iqduel.write(output, frames, overwrite=overwrite)
+    report(
+        {"frames": len(frames), "frame_length": frames.frame_length, "output": str(output)}, as_json
+    )

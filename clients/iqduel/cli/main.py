@@ -1,0 +1,54 @@
+"""Gathers the commands, and turns errors into a line on standard error."""
+
+import signal
+import sys
+from importlib.metadata import entry_points
+
+import typer
+
+from iqduel.cli import basics, demo, evaluate, load, process
+from iqduel.errors import Error
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Classify, perturb and guard radio IQ frames.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    own = (
+        demo.demo,
+        basics.models,
+        basics.simulate,
+        process.classify,
+        process.perturb,
+        process.screen,
+    )
+    for command in (*own, evaluate.evaluate, load.load):
+        app.command()(command)
+    for entry in entry_points(group="iqduel.commands"):
+        app.command(entry.name)(entry.load())
+    return app
+
+
+def main() -> None:
+    # As an exception, so that partial output is removed and a private stack is stopped.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        sys.exit(build()(sys.argv[1:] or ["--help"], prog_name="iqduel", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except (KeyboardInterrupt, typer.Abort):
+        _fail("interrupted", 130)
+    except Error as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail("out of memory; select or ask for fewer frames")
+
+
+def _fail(message: str, status: int = 1) -> None:
+    print(f"iqduel: {message}", file=sys.stderr)
+    sys.exit(status)

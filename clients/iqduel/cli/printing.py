@@ -1,0 +1,80 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+
+def note(message: str) -> None:
+    print(f"iqduel: {message}", file=sys.stderr, flush=True)
+
+
+def progress_bars() -> Progress:
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    return Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+    )
+
+
+def print_json(value: Any) -> None:
+    json.dump(_plain(value), sys.stdout, allow_nan=False)
+    print()
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = console.width if console.is_terminal else 1000
+    console.print(table)
+
+
+def report(
+    facts: Mapping[str, Any], as_json: bool, details: Mapping[str, Any] | None = None
+) -> None:
+    """`details` are too long to read, so only JSON has them."""
+    if as_json:
+        print_json({**facts, **(details or {})})
+        return
+    for name, value in facts.items():
+        if value is not None:
+            shown = f"{value:.1%}" if name.endswith(("accuracy", "_rate")) else _text(value)
+            print(f"{name.replace('_', ' ')}: {shown}")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{_text(key)} {_text(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    text = "-" if value is None or value == "" else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,30 @@
+"""Raw interleaved IQ, whose sample type is known only by its extension."""
+
+from functools import partial
+from pathlib import Path
+
+from iqduel.files.recording import Layout, Recording, whole_samples
+from iqduel.files.sample_types import RTL_SDR, SampleType
+
+# URH names count the bits of a whole sample, so its complex16s is 8 bits a component.
+_EXTENSIONS = {
+    "cf32": ("cf32", "fc32", "cfile", "complex"),
+    "cf64": ("cf64", "fc64"),
+    "ci32": ("ci32", "cs32", "sc32"),
+    "ci16": ("ci16", "cs16", "sc16", "complex32s"),
+    "cu16": ("cu16", "complex32u"),
+    "ci8": ("ci8", "cs8", "sc8", "complex16s"),
+    "cu8": ("cu8", "complex16u"),
+}
+RAW_NAMES = {alias: name for name, aliases in _EXTENSIONS.items() for alias in aliases}
+
+
+def raw_type(name: str) -> SampleType:
+    """From an extension or a SigMF datatype."""
+    name = RAW_NAMES.get(name.lower().lstrip("."), name)
+    return RTL_SDR if name == "cu8" else SampleType.named(name)
+
+
+def open_raw(path: Path, sample_type: SampleType) -> Recording:
+    count = whole_samples(path, path.stat().st_size, sample_type)
+    return Recording((path,), Layout(sample_type, [(0, count)]), partial(path.open, "rb"))

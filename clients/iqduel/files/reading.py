@@ -1,0 +1,136 @@
+"""Opens any file that iqduel reads."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from iqduel.errors import InvalidInput
+from iqduel.files import data_set, sigmf_files
+from iqduel.files.arrays import LOADERS, load_arrays
+from iqduel.files.data_set import DataSet
+from iqduel.files.raw import RAW_NAMES, open_raw, raw_type
+from iqduel.files.recording import Layout, Recording
+from iqduel.files.sample_types import CF32, SampleType
+from iqduel.files.wav import open_wav
+from iqduel.frames import Frames, join
+
+_FRAMES_AT_ONCE = 4096
+
+
+def read(
+    path: str | Path,
+    frame_length: int | None = None,
+    *,
+    format: str | None = None,
+    sample_rate_hz: float | None = None,
+    class_names: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    snr_db: float | tuple[float, float] | None = None,
+) -> Frames:
+    """Reads a file into memory. docs/files.md lists the formats.
+
+    Args:
+        path: a recording or a data set.
+        frame_length: what to cut a recording into. Samples left over are dropped.
+        format: a sample type such as `ci16`, or an extension, where the file's own says too little.
+        sample_rate_hz: in place of what the file states.
+        class_names: the names of numbered or one-hot labels, in order.
+        classes: keep only these classes of a data set.
+        snr_db: keep only this SNR, or this range with both ends.
+    """
+    source = open_file(Path(path), format, sample_rate_hz, class_names, classes, snr_db)
+    if isinstance(source, DataSet):
+        return join(frames for _, frames in source.blocks(frame_length, _FRAMES_AT_ONCE))
+    if (frame_length := source.frame_length if frame_length is None else frame_length) is None:
+        raise InvalidInput(f"{path} is one run of samples: give a frame length to cut it into")
+    return join(frames for _, frames in source.blocks(frame_length, _FRAMES_AT_ONCE))
+
+
+def open_file(
+    path: Path,
+    format: str | None = None,
+    sample_rate_hz: float | None = None,
+    class_names: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    snr_db: float | tuple[float, float] | None = None,
+) -> Recording | DataSet:
+    if sample_rate_hz is not None and not 0 < sample_rate_hz < np.inf:
+        raise InvalidInput(f"the sample rate must be positive; got {sample_rate_hz}")
+    try:
+        source = _open(path, (format or path.suffix).lower().lstrip("."), bool(format), class_names)
+    except OSError as error:
+        raise InvalidInput(
+            f"cannot read {error.filename or path}: {error.strerror or error}"
+        ) from None
+    source = replace(source, sample_rate_hz=sample_rate_hz or source.sample_rate_hz)
+    if not classes and snr_db is None:
+        return source
+    if isinstance(source, Recording):
+        source = _as_data_set(source)
+    ends = None if snr_db is None else np.resize(snr_db, 2)
+    return source.select(classes, None if ends is None else (ends[0], ends[1]))
+
+
+def open_recording(
+    path: Path, format: str | None = None, sample_rate_hz: float | None = None
+) -> Recording:
+    source = open_file(path, format, sample_rate_hz)
+    if not isinstance(source, Recording):
+        raise InvalidInput(f"{path} holds separate frames, not a recording")
+    return source
+
+
+def _open(
+    path: Path, kind: str, stated: bool, class_names: Sequence[str] | None
+) -> Recording | DataSet:
+    path.open("rb").close()
+    if kind in ("sigmf-meta", "sigmf-data"):
+        return sigmf_files.open_pair(path)
+    if kind == "sigmf" or path.name.lower().endswith((".sigmf.gz", ".sigmf.xz")):
+        return sigmf_files.open_archive(path)
+    if kind == "wav":
+        return open_wav(path)
+    if kind in LOADERS:
+        return _from_arrays(path, kind, class_names)
+    if kind in RAW_NAMES or stated:
+        return open_raw(path, raw_type(kind))
+    raise InvalidInput(
+        f"the name of {path} does not say how its samples are stored; "
+        "give a format, such as cf32, ci16, ci8, cu8 or pkl"
+    )
+
+
+def _from_arrays(path: Path, kind: str, class_names: Sequence[str] | None) -> Recording | DataSet:
+    arrays = load_arrays(path, kind)
+    samples = data_set.find_samples(path, arrays)
+    if len(samples.shape) != 1 or samples.dtype.kind != "c":
+        try:
+            return data_set.from_arrays(path, arrays, class_names)
+        except (ValueError, TypeError) as error:
+            raise InvalidInput(
+                f"cannot read the labels, SNRs or sample rate of {path}: {error}"
+            ) from None
+    if isinstance(samples, np.memmap):
+        order = "be" if samples.dtype.byteorder == ">" else "le"
+        sample_type = SampleType.named(f"cf{4 * samples.itemsize}_{order}")
+        return Recording(
+            (path,), Layout(sample_type, [(samples.offset, len(samples))]), partial(path.open, "rb")
+        )
+    stored = partial(io.BytesIO, CF32.encode(np.asarray(samples)))
+    return Recording((path,), Layout(CF32, [(0, len(samples))]), stored, data_set.find_rate(arrays))
+
+
+def _as_data_set(recording: Recording) -> DataSet:
+    if not (length := recording.frame_length):
+        raise InvalidInput(
+            f"{recording.paths[0]} is a recording; only data sets are selected by class or SNR"
+        )
+    frames = join(frames for _, frames in recording.blocks(length, _FRAMES_AT_ONCE))
+    rows = np.arange(len(frames))
+    return DataSet(
+        recording.paths, frames.samples, rows, frames.labels, frames.snr_db, frames.sample_rate_hz
+    )

@@ -1,0 +1,69 @@
+"""A private stack on loopback, for one program."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+from typing import IO
+
+from iqduel.errors import Unavailable
+from iqduel.rpc.duel import Duel
+
+_STOP_S = 10
+
+
+def local(store: str | Path | None = None, *, timeout_s: float = 300.0) -> Duel:
+    """Starts all three services on free loopback ports. It needs the `server` extra.
+
+    They stop when the client closes, and also when this process dies, however that happens.
+    """
+    command = [sys.executable, "-P", "-m", "iqduel", "serve", "--private"]
+    command += [f"--store={os.fspath(store)}"] if store else []
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            return _LocalDuel(process, _addresses(process, log), timeout_s)
+        except BaseException:
+            process.kill()
+            _stop(process)
+            raise
+
+
+class _LocalDuel(Duel):
+    def __init__(
+        self, process: subprocess.Popen[bytes], addresses: dict[str, str], timeout_s: float
+    ) -> None:
+        super().__init__(addresses, None, timeout_s)
+        self._stop = weakref.finalize(self, _stop, process)
+
+    def close(self) -> None:
+        super().close()
+        self._stop()
+
+
+def _addresses(process: subprocess.Popen[bytes], log: IO[bytes]) -> dict[str, str]:
+    assert process.stdout
+    if line := process.stdout.readline():
+        addresses: dict[str, str] = json.loads(line)
+        return addresses
+    process.wait()
+    log.seek(0)
+    last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    raise Unavailable(f"the services did not start: {last.removeprefix('iqduel: ')}")
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.communicate(timeout=_STOP_S)  # Closing its input is the signal to stop.
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.communicate()

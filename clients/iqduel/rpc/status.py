@@ -1,0 +1,48 @@
+"""The one mapping between iqduel's errors and gRPC's status codes."""
+
+import grpc
+from grpc import StatusCode
+
+from iqduel import errors
+
+_RETRY_AFTER = "retry-after-ms"
+_CODES: dict[type, StatusCode] = {
+    errors.InvalidInput: StatusCode.INVALID_ARGUMENT,
+    errors.WrongSignature: StatusCode.FAILED_PRECONDITION,
+    errors.NotFound: StatusCode.NOT_FOUND,
+    errors.TooLarge: StatusCode.RESOURCE_EXHAUSTED,
+    errors.Unavailable: StatusCode.UNAVAILABLE,
+    errors.DeadlineExceeded: StatusCode.DEADLINE_EXCEEDED,
+    errors.Error: StatusCode.INTERNAL,
+}
+_ERRORS = {code: kind for kind, code in _CODES.items()}
+
+
+def code_of(error: errors.Error) -> StatusCode:
+    return next(_CODES[kind] for kind in type(error).__mro__ if kind in _CODES)
+
+
+def metadata_of(error: errors.Error) -> tuple[tuple[str, str], ...]:
+    if isinstance(error, errors.Overloaded):
+        return ((_RETRY_AFTER, str(round(1000 * error.retry_after_s))),)
+    if isinstance(error, errors.Unavailable):
+        return ((_RETRY_AFTER, "0"),)
+    return ()
+
+
+def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error:
+    code, details = failure.code(), failure.details() or ""
+    trailers = {key: value for key, value in failure.trailing_metadata() or ()}
+    if wait_ms := int(trailers.get(_RETRY_AFTER, 0)):
+        return errors.Overloaded(details, wait_ms / 1000)
+    # Without the trailer, UNAVAILABLE comes from gRPC itself. CANCELLED is a server that stopped.
+    if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED) and _RETRY_AFTER not in trailers:
+        cause = details.rpartition("last error: ")[2]
+        cause = "connection refused" if "refused" in cause else cause
+        return errors.Unavailable(f"the {service} service at {address} is unavailable: {cause}")
+    if code == StatusCode.DEADLINE_EXCEEDED:
+        return errors.DeadlineExceeded(f"the {service} service at {address} ran out of time")
+    if code == StatusCode.UNIMPLEMENTED:
+        return errors.Error(f"{address} answers, but it is not the {service} service")
+    error: errors.Error = _ERRORS.get(code, errors.Error)(details)
+    return error

@@ -1,0 +1,1 @@
+"""Simulated transmitters, the channel, and a reference receiver."""

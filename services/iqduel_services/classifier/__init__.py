@@ -1,0 +1,1 @@
+"""An embedded server that speaks the gRPC protocol of TensorFlow Serving."""

@@ -1,0 +1,118 @@
+"""Predict, GetModelMetadata and GetModelStatus, through TensorFlow Serving's own stubs."""
+
+import grpc
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
+from tensorflow_serving.apis.get_model_metadata_pb2 import (
+    GetModelMetadataRequest,
+    GetModelMetadataResponse,
+    SignatureDefMap,
+)
+from tensorflow_serving.apis.get_model_status_pb2 import (
+    GetModelStatusRequest,
+    GetModelStatusResponse,
+    ModelVersionStatus,
+)
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
+
+from iqduel.errors import InvalidInput, NotFound
+from iqduel.frames import Array
+from iqduel_services.classifier.servable import Servable
+from iqduel_services.models.store import Store
+from iqduel_services.runtime.calls import Calls, Context
+from iqduel_services.runtime.catalog import Catalog
+from iqduel_services.runtime.work import Work, WorkQueue
+
+_BATCH_ROWS = 128
+
+
+class ClassifierServicer(
+    prediction_service_pb2_grpc.PredictionServiceServicer,
+    model_service_pb2_grpc.ModelServiceServicer,
+):
+    def __init__(self, store: Store, queue: WorkQueue) -> None:
+        self._store = store
+        self._queue = queue
+        self._calls = Calls("classifier")
+        self._catalog = Catalog(store, lambda name, version: Servable(store.folder(name, version)))
+
+    def add_to(self, server: grpc.aio.Server) -> list[str]:
+        prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
+        model_service_pb2_grpc.add_ModelServiceServicer_to_server(self, server)
+        return ["tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"]
+
+    async def Predict(self, request: PredictRequest, context: Context) -> PredictResponse:
+        async with self._calls.answering("Predict", context):
+            name, version = request.model_spec.name, self._versions(request.model_spec)[0]
+            servable = await self._catalog.get(name, version)
+            signature = request.model_spec.signature_name or "serving_default"
+            rows = servable.rows(signature, request.inputs)
+            outputs = servable.signatures[signature].outputs
+            if unknown := set(request.output_filter) - set(outputs):
+                raise InvalidInput(
+                    f"unknown output {min(unknown)!r}; choose from {sorted(outputs)}"
+                )
+
+            work: Work[Array, dict[str, Array]] = Work(
+                (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, 1
+            )
+            results = await self._queue.run(work, list(rows))
+            return PredictResponse(
+                model_spec=ModelSpec(
+                    name=name, version={"value": version}, signature_name=signature
+                ),
+                outputs={
+                    key: _tensor([result[key] for result in results])
+                    for key in request.output_filter or outputs
+                },
+            )
+
+    async def GetModelMetadata(
+        self, request: GetModelMetadataRequest, context: Context
+    ) -> GetModelMetadataResponse:
+        async with self._calls.answering("GetModelMetadata", context):
+            if set(request.metadata_field) != {"signature_def"}:
+                raise InvalidInput('metadata_field must be ["signature_def"]')
+            name, version = request.model_spec.name, self._versions(request.model_spec)[0]
+            servable = await self._catalog.get(name, version)
+            response = GetModelMetadataResponse(
+                model_spec={"name": name, "version": {"value": version}}
+            )
+            response.metadata["signature_def"].Pack(
+                SignatureDefMap(signature_def=servable.signatures)
+            )
+            return response
+
+    async def GetModelStatus(
+        self, request: GetModelStatusRequest, context: Context
+    ) -> GetModelStatusResponse:
+        async with self._calls.answering("GetModelStatus", context):
+            response = GetModelStatusResponse()
+            for version in self._versions(request.model_spec):
+                await self._catalog.get(request.model_spec.name, version)
+                state = ModelVersionStatus.AVAILABLE
+                response.model_version_status.add(version=version, state=state, status={})
+            return response
+
+    def _versions(self, spec: ModelSpec) -> list[int]:
+        """The served versions that `spec` allows, newest first."""
+        served = self._store.served_versions(spec.name)
+        if spec.HasField("version_label"):
+            raise InvalidInput(f"unknown version label {spec.version_label!r}; there are none")
+        if not spec.HasField("version"):
+            return served
+        if spec.version.value not in served:
+            raise NotFound(f"{spec.name} serves versions {served}, not {spec.version.value}")
+        return [spec.version.value]
+
+
+def _tensor(rows: list[Array]) -> TensorProto:
+    """In the typed lists, which is how the real server answers by default."""
+    if isinstance(rows[0], bytes):
+        return tf.make_tensor_proto(rows)
+    values = np.stack(rows)
+    shape = {"dim": [{"size": size} for size in values.shape]}
+    return TensorProto(dtype="DT_FLOAT", tensor_shape=shape, float_val=values.ravel().tolist())

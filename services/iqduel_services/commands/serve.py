@@ -1,0 +1,82 @@
+"""`iqduel serve`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from iqduel.cli.options import StoreOption, store_path
+from iqduel.errors import InvalidInput
+from iqduel.rpc.connection import PORTS
+from iqduel_services.commands import load_tensorflow
+from iqduel_services.runtime.server import Exposure
+
+
+def _port(service: str) -> object:
+    return Option(
+        envvar=f"IQDUEL_{service.upper()}_PORT", min=0, max=65535, help="0 picks a free one."
+    )
+
+
+def serve(
+    services: Annotated[
+        list[str] | None, Argument(help="classifier, perturbation or guard. All three by default.")
+    ] = None,
+    store: StoreOption = None,
+    host: Annotated[
+        str, Option(envvar="IQDUEL_HOST", help="The IP address to listen on.")
+    ] = "127.0.0.1",
+    classifier_port: Annotated[int, _port("classifier")] = PORTS["classifier"],
+    perturbation_port: Annotated[int, _port("perturbation")] = PORTS["perturbation"],
+    guard_port: Annotated[int, _port("guard")] = PORTS["guard"],
+    metrics_port: Annotated[
+        int | None,
+        Option(envvar="IQDUEL_METRICS_PORT", min=1, max=65535, help="Serve Prometheus metrics."),
+    ] = None,
+    cert: Annotated[
+        Path | None, Option(envvar="IQDUEL_CERT", help="The servers' TLS certificate.")
+    ] = None,
+    key: Annotated[Path | None, Option(envvar="IQDUEL_KEY", help="Its private key.")] = None,
+    client_ca: Annotated[
+        Path | None,
+        Option(envvar="IQDUEL_CLIENT_CA", help="Require client certificates signed by this."),
+    ] = None,
+    insecure: Annotated[
+        bool, Option("--insecure", envvar="IQDUEL_INSECURE", help="Allow any --host without TLS.")
+    ] = False,
+    batching: Annotated[
+        bool, Option(envvar="IQDUEL_BATCHING", help="Join callers' frames.")
+    ] = True,
+    private: Annotated[bool, Option(hidden=True)] = False,
+) -> None:
+    """Run the services until interrupted."""
+    ports = {"classifier": classifier_port, "perturbation": perturbation_port, "guard": guard_port}
+    if unknown := set(services or ()) - set(ports):
+        raise InvalidInput(f"unknown service {min(unknown)!r}; choose from {', '.join(ports)}")
+    ports = {name: port for name, port in ports.items() if name in (services or ports)}
+    if private:  # For `iqduel.local`, whatever the environment says.
+        ports, exposure, metrics_port = dict.fromkeys(ports, 0), Exposure(), None
+    else:
+        exposure = Exposure(host, insecure, cert, key, client_ca)
+    for port in filter(None, (*ports.values(), metrics_port)):
+        exposure.check_free(port)
+
+    load_tensorflow()
+    from iqduel_services.stack import run_stack
+
+    asyncio.run(
+        run_stack(
+            store_path(store), ports, exposure, metrics_port, batching=batching, private=private
+        )
+    )
+
+
+def init_store(store: StoreOption = None) -> None:
+    """Export the bundled models into the store, for TensorFlow Serving to load."""
+    load_tensorflow()
+    from iqduel_services.models.store import Store
+
+    models = Store(store_path(store))
+    models.install_bundled()
+    print(f"{models.root} holds {', '.join(models.names())}")

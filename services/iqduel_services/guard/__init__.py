@@ -1,0 +1,1 @@
+"""Detects attacked frames and restores them."""

@@ -1,0 +1,56 @@
+"""A guard bound to the one classifier version that it was trained for."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from iqduel.errors import DeadlineExceeded, InvalidInput, NotFound
+from iqduel.frames import Array
+from iqduel.rpc.classifier import ClassifierClient
+from iqduel_services.guard.learned import LearnedPolicy
+from iqduel_services.guard.paper import PaperPolicy
+from iqduel_services.guard.screening import Options, Policy, Screening
+from iqduel_services.models.store import Store
+from iqduel_services.runtime.steps import Stepwise
+
+_MAX_PREDICT_S = 60.0
+
+
+class Finding(NamedTuple):
+    """One frame's row of a batch's screening."""
+
+    screening: Screening
+    row: int
+
+
+class BoundGuard:
+    """Reaches the classifier through Predict alone, and always names its own version."""
+
+    def __init__(self, store: Store, name: str, version: int, classifier: ClassifierClient) -> None:
+        model = store.load(name, version)
+        if not model.card.thresholds:
+            raise NotFound(f"{name} has no guard")
+        self.name, self.version, self.card = name, version, model.card
+        self._classifier = classifier
+        self._policies: dict[str, Policy] = {
+            "learned": LearnedPolicy(model),
+            "paper": PaperPolicy(model.guard, model.card.thresholds["paper"]),
+        }
+
+    def policy(self, name: str) -> Policy:
+        if name not in self._policies:
+            raise InvalidInput(f"unknown policy {name!r}; choose from {', '.join(self._policies)}")
+        return self._policies[name]
+
+    def screen(
+        self, policy: Policy, options: Options, frames: list[Array], deadline: float
+    ) -> Stepwise[list[Finding]]:
+        def classify(iq: Array) -> Array:
+            if (left_s := deadline - time.monotonic()) <= 0:
+                raise DeadlineExceeded("the deadline passed before the classifier was asked")
+            return self._classifier.logits(self.name, self.version, iq, min(left_s, _MAX_PREDICT_S))
+
+        yield
+        screening = policy.screen(np.stack(frames), classify, options)
+        return [Finding(screening, row) for row in range(len(frames))]

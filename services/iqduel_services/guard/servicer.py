@@ -1,0 +1,106 @@
+"""The guard service."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from functools import partial
+
+import grpc
+
+from iqduel.errors import InvalidInput
+from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.wire import to_bytes
+from iqduel.v1 import guard_pb2 as pb
+from iqduel.v1 import guard_pb2_grpc
+from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
+from iqduel_services.guard.binding import BoundGuard, Finding
+from iqduel_services.guard.screening import Options
+from iqduel_services.guard.thresholds import DEFAULT_FALSE_ALARM
+from iqduel_services.guard.versions import Versions
+from iqduel_services.models.store import Store
+from iqduel_services.runtime import metrics
+from iqduel_services.runtime.calls import Calls, Context, deadline_of
+from iqduel_services.runtime.catalog import Catalog, list_models
+from iqduel_services.runtime.requests import unpack
+from iqduel_services.runtime.work import Work, WorkQueue
+
+_BATCH_FRAMES = 128  # With its reconstructions, a batch is the classifier's largest request.
+_FRAME_COST = 4
+_UNTOUCHED = (pb.VERDICT_CLEAN, pb.VERDICT_UNFAMILIAR)
+
+
+class GuardServicer:
+    def __init__(self, store: Store, queue: WorkQueue, classifier: ClassifierClient) -> None:
+        self._store = store
+        self._queue = queue
+        self._calls = Calls("guard")
+        self._versions = Versions(store, classifier)
+        self._catalog = Catalog(store, partial(BoundGuard, store, classifier=classifier))
+
+    def add_to(self, server: grpc.aio.Server) -> list[str]:
+        guard_pb2_grpc.add_GuardServiceServicer_to_server(self, server)
+        return ["iqduel.v1.GuardService"]
+
+    async def Screen(self, request: pb.ScreenRequest, context: Context) -> pb.ScreenResponse:
+        async with self._calls.answering("Screen", context):
+            return await self._screen(request, 0, deadline_of(context))
+
+    async def ScreenStream(
+        self, requests: AsyncIterator[pb.ScreenRequest], context: Context
+    ) -> None:
+        await self._calls.stream("ScreenStream", requests, context, self._screen)
+
+    async def ListModels(self, _request: ListModelsRequest, context: Context) -> ListModelsResponse:
+        async with self._calls.answering("ListModels", context):
+            return list_models(self._store)
+
+    async def _screen(
+        self, request: pb.ScreenRequest, first_id: int, deadline: float
+    ) -> pb.ScreenResponse:
+        guard = await self._catalog.get(request.model, await self._versions.agreed(request.model))
+        policy, options = guard.policy(request.policy or "learned"), _options(request)
+        policy.check(options)
+        ids, samples, errors = unpack(request.frames, first_id, guard.card.frame_length)
+
+        screen = partial(guard.screen, policy, options)
+        work = Work((policy, options), screen, _BATCH_FRAMES, _FRAME_COST)
+        done = await self._queue.run(work, list(samples.values()), deadline)
+        findings = dict(zip(samples, done, strict=True))
+
+        response = pb.ScreenResponse(model_version=guard.version)
+        for row, id in enumerate(ids):
+            result = response.results.add(verdict=pb.VERDICT_REJECTED, error=errors.get(row, ""))
+            result.frame.id = id
+            if row in findings:
+                _report(result, findings[row], guard.card.classes)
+            if result.verdict in _UNTOUCHED and not request.omit_clean_samples:
+                result.frame.samples = request.frames[row].samples
+        for verdict, count in Counter(result.verdict for result in response.results).items():
+            name = pb.Verdict.Name(verdict).removeprefix("VERDICT_").lower()
+            metrics.VERDICTS.labels(guard.name, name).inc(count)
+        return response
+
+
+def _options(request: pb.ScreenRequest) -> Options:
+    if request.norm and request.policy != "paper":
+        raise InvalidInput("norm has no effect without the paper policy")
+    false_alarm = request.false_alarm if request.HasField("false_alarm") else DEFAULT_FALSE_ALARM
+    return Options(false_alarm, request.norm or Options.norm)
+
+
+def _report(result: pb.ScreenResult, finding: Finding, classes: tuple[str, ...]) -> None:
+    found, row = finding
+    result.best_guess = classes[found.classes[row]]
+    for name, scores in found.scores.items():
+        setattr(result, name, scores[row])
+    if found.unfamiliar[row]:
+        result.verdict = pb.VERDICT_UNFAMILIAR
+        return
+    if not found.flagged[row]:
+        result.verdict, result.label = pb.VERDICT_CLEAN, result.best_guess
+        return
+    result.origin = pb.ORIGIN_OPTIMIZATION if found.by_optimization[row] else pb.ORIGIN_GRADIENT
+    if found.rejected[row]:
+        result.frame.samples = bytes(found.restored[row].nbytes)
+    else:
+        result.verdict, result.label = pb.VERDICT_RESTORED, result.best_guess
+        result.frame.samples = to_bytes(found.restored[row])

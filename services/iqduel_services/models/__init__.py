@@ -1,0 +1,1 @@
+"""Networks, their cards, and the store that holds both."""

@@ -1,0 +1,1 @@
+"""What all three servers share: the work queue, calls and streams, ports and shutdown."""

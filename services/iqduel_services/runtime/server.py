@@ -1,0 +1,105 @@
+"""A gRPC server on one port, with health, reflection and optional TLS."""
+
+import errno
+import ipaddress
+import socket
+import tempfile
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from iqduel.errors import InvalidInput, Unavailable
+from iqduel.rpc.wire import MAX_MESSAGE_BYTES
+
+DRAIN_S = 20.0
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_concurrent_streams", 1024),
+    ("grpc.max_connection_age_ms", 60_000),  # Clients look up new replicas only on reconnecting.
+]
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Who can reach the servers. Anything but loopback needs TLS, or `insecure`."""
+
+    host: str = "127.0.0.1"
+    insecure: bool = False
+    cert: Path | None = None
+    key: Path | None = None
+    client_ca: Path | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.cert) != bool(self.key) or (self.client_ca and not self.cert):
+            raise InvalidInput("TLS needs both --cert and --key, and --client-ca needs TLS")
+        try:
+            address = ipaddress.ip_address(self.host.replace("localhost", "127.0.0.1"))
+        except ValueError:
+            raise InvalidInput(f"--host takes an IP address; got {self.host!r}") from None
+        if not (address.is_loopback or self.cert or self.insecure):
+            raise InvalidInput(
+                f"{self.host} can be reached from other machines: "
+                "give --cert and --key for TLS, or --insecure to serve without it"
+            )
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def check_free(self, port: int) -> None:
+        """gRPC does not say why it cannot bind, so ask the system first."""
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            socket.create_server((self.host, port), family=family).close()
+        except OSError as error:
+            reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+            raise Unavailable(f"cannot listen on {self.address(port)}: {reason}") from None
+
+    def credentials(self) -> grpc.ServerCredentials | None:
+        if not (self.cert and self.key):
+            return None
+        client_ca = self.client_ca.read_bytes() if self.client_ca else None
+        pair = self.key.read_bytes(), self.cert.read_bytes()
+        return grpc.ssl_server_credentials([pair], client_ca, require_client_auth=bool(client_ca))
+
+
+class Server:
+    """Binds when made. Add servicers to `grpc`, then `start`."""
+
+    def __init__(self, exposure: Exposure, port: int) -> None:
+        self.grpc = grpc.aio.server(options=_OPTIONS)
+        self._health = health.aio.HealthServicer()
+        address, credentials = exposure.address(port), exposure.credentials()
+        try:
+            if credentials:
+                port = self.grpc.add_secure_port(address, credentials)
+            else:
+                port = self.grpc.add_insecure_port(address)
+        except RuntimeError:
+            cause = "check the certificate and key" if credentials else "the port is in use"
+            raise Unavailable(f"cannot listen on {address}: {cause}") from None
+        self.address = exposure.address(port)
+
+    def add_private_socket(self, cleanup: AsyncExitStack) -> str:
+        """Also listens on a Unix socket that only this user can reach, and returns its address."""
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="iqduel-", dir="/tmp"))
+        self.grpc.add_insecure_port(address := f"unix:{folder}/socket")
+        return address
+
+    async def start(self, services: Sequence[str]) -> None:
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc)
+        names = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self.grpc)
+        for name in ("", *services):
+            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await self.grpc.start()
+
+    async def drain(self, grace_s: float = DRAIN_S) -> None:
+        """Refuses new calls, and lets open ones finish."""
+        await self._health.enter_graceful_shutdown()
+        await self.grpc.stop(grace_s)

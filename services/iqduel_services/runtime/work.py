@@ -1,0 +1,167 @@
+"""One bounded, fair queue that batches work across callers."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from iqduel.errors import Overloaded
+from iqduel_services.runtime import metrics
+from iqduel_services.runtime.cpu import WORKERS
+from iqduel_services.runtime.steps import Stepwise
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CAPACITY_PER_WORKER = 6_000
+"""In forward passes of one frame: about half a second for a bundled model."""
+_MIN_CALL_COST = 16
+_TURN_S = 0.02
+
+
+@dataclass(frozen=True)
+class Work(Generic[Item, Result]):
+    """Something to do to items. Calls with equal keys may share a batch."""
+
+    key: Hashable
+    run: Callable[[list[Item], float], Stepwise[Sequence[Result]]]
+    """Takes a batch and its last caller's deadline on the monotonic clock."""
+    batch_items: int
+    item_cost: float
+
+
+@dataclass(eq=False)
+class _Call:
+    work: Work[Any, Any]
+    items: Sequence[Any]
+    deadline: float
+    results: dict[int, Any] = field(default_factory=dict)
+    taken: int = 0
+    future: Future[list[Any]] = field(default_factory=Future)
+
+    @property
+    def waiting(self) -> bool:
+        return self.taken < len(self.items) and not self.future.done()
+
+
+@dataclass(eq=False)
+class _Batch:
+    owner: _Call
+    members: list[tuple[_Call, int]]
+    calls: set[_Call]
+    steps: Stepwise[Sequence[Any]]
+
+
+class WorkQueue:
+    """Calls take turns on a few threads, so a long one cannot starve a short one.
+
+    Nothing waits for a batch to fill: callers are joined only when the threads are busy anyway.
+    Work whose callers have all gone is dropped at its next yield.
+    """
+
+    def __init__(self, service: str, *, batching: bool = True, workers: int = WORKERS) -> None:
+        self._service = service
+        self._batching = batching
+        self._capacity = CAPACITY_PER_WORKER * workers
+        self._admitted = 0
+        self._turns: deque[_Call | _Batch] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(workers)]
+        for thread in self._threads:
+            thread.start()
+        metrics.QUEUE_FILL.labels(service).set_function(lambda: self._admitted / self._capacity)
+
+    async def run(
+        self, work: Work[Item, Result], items: Sequence[Item], deadline: float = math.inf
+    ) -> list[Result]:
+        """One result for each item, in order. Raises `Overloaded` at once if there is no room."""
+        if not items:
+            return []
+        # No one call fills the queue, and large ones are refused first, so small ones still fit.
+        cost = int(min(_MIN_CALL_COST + work.item_cost * len(items), self._capacity / 10))
+        if self._admitted + 2 * cost > self._capacity:
+            raise Overloaded(f"the {self._service} service is overloaded; try again shortly")
+        call = _Call(work, items, deadline)
+        lanes = min(len(self._threads), math.ceil(len(items) / work.batch_items))
+        self._admitted += cost
+        try:
+            with metrics.QUEUE_CALLS.labels(self._service).track_inprogress():
+                self._enqueue(*[call] * lanes)
+                return await asyncio.wrap_future(call.future)
+        finally:
+            self._admitted -= cost
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _enqueue(self, *turns: _Call | _Batch) -> None:
+        with self._changed:
+            self._turns.extend(turns)
+            self._changed.notify(len(turns))
+
+    def _serve(self) -> None:
+        while batch := self._next_batch():
+            if not self._advance(batch):
+                self._enqueue(batch)
+            elif batch.owner.waiting:
+                self._enqueue(batch.owner)
+
+    def _next_batch(self) -> _Batch | None:
+        with self._changed:
+            while not self._closed:
+                if not self._turns:
+                    self._changed.wait()
+                elif isinstance(turn := self._turns.popleft(), _Batch):
+                    return turn
+                elif turn.waiting:
+                    return self._gather(turn)
+        return None
+
+    def _gather(self, owner: _Call) -> _Batch:
+        work = owner.work
+        members: list[tuple[_Call, int]] = []
+        for call in (owner, *self._turns) if self._batching else (owner,):
+            if isinstance(call, _Call) and call.waiting and call.work.key == work.key:
+                end = min(len(call.items), call.taken + work.batch_items - len(members))
+                members += [(call, index) for index in range(call.taken, end)]
+                call.taken = end
+            if len(members) == work.batch_items:
+                break
+        calls = {call for call, _ in members}
+        metrics.BATCH_FRAMES.labels(self._service).observe(len(members))
+        items = [call.items[index] for call, index in members]
+        return _Batch(owner, members, calls, work.run(items, max(c.deadline for c in calls)))
+
+    def _advance(self, batch: _Batch) -> bool:
+        """Gives `batch` one turn, and says whether it is over."""
+        until = time.monotonic() + _TURN_S
+        try:
+            while not all(call.future.done() for call in batch.calls):
+                if time.monotonic() > until:
+                    return False
+                next(batch.steps)
+        except StopIteration as end:
+            for (call, index), result in zip(batch.members, end.value, strict=True):
+                call.results[index] = result
+            for call in batch.calls:
+                if len(call.results) == len(call.items):
+                    with suppress(InvalidStateError):  # Its caller has gone.
+                        call.future.set_result([call.results[i] for i in range(len(call.items))])
+        except Exception as error:
+            for call in batch.calls:
+                with suppress(InvalidStateError):
+                    call.future.set_exception(error)
+        return True

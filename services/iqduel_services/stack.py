@@ -1,0 +1,74 @@
+"""Runs any of the three services in one process."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import prometheus_client
+
+from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.connection import Connection, Tls, default_address
+from iqduel_services.classifier.servicer import ClassifierServicer
+from iqduel_services.guard.servicer import GuardServicer
+from iqduel_services.models.store import Store
+from iqduel_services.perturbation.servicer import PerturbationServicer
+from iqduel_services.runtime.logs import log, start_logging
+from iqduel_services.runtime.server import DRAIN_S, Exposure, Server
+from iqduel_services.runtime.work import WorkQueue
+
+
+async def run_stack(
+    root: Path,
+    ports: dict[str, int],
+    exposure: Exposure,
+    metrics_port: int | None,
+    *,
+    batching: bool,
+    private: bool,
+) -> None:
+    """Serves until SIGTERM or SIGINT, then drains.
+
+    A `private` stack prints its addresses as a line of JSON, and stops when its input closes.
+    """
+    start_logging()
+    store = Store(root)
+    store.install_bundled()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    if metrics_port:
+        prometheus_client.start_http_server(metrics_port, exposure.host)
+
+    addresses: dict[str, str] = {}
+    classifier = Connection(
+        "classifier", default_address("classifier"), None if private else Tls.from_environment()
+    )
+    async with AsyncExitStack() as running:  # Stops in reverse, so the guard drains first.
+        for service, port in ports.items():
+            server, queue = Server(exposure, port), WorkQueue(service, batching=batching)
+            running.push_async_callback(asyncio.to_thread, queue.close)
+            servicer: ClassifierServicer | PerturbationServicer | GuardServicer
+            if service == "classifier":
+                servicer = ClassifierServicer(store, queue)
+                # A guard in this process needs neither the network nor a certificate of its own.
+                classifier = Connection(service, server.add_private_socket(running))
+            elif service == "perturbation":
+                servicer = PerturbationServicer(store, queue)
+            else:
+                servicer = GuardServicer(store, queue, ClassifierClient(classifier))
+            await server.start(servicer.add_to(server.grpc))
+            running.push_async_callback(server.drain, 0 if private else DRAIN_S)
+            addresses[service] = server.address
+            log("listening", service=service, address=server.address, tls=bool(exposure.cert))
+
+        if private:
+            loop.add_reader(
+                sys.stdin, lambda: os.read(0, 4096) or (loop.remove_reader(0), stop.set())
+            )
+            print(json.dumps(addresses), flush=True)
+        await stop.wait()
+        log("draining")

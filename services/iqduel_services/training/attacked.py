@@ -1,0 +1,88 @@
+"""The frames that a guard learns from: clean, harmlessly noisy, and attacked."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iqduel.frames import Array, rms, to_iq, unit_power
+from iqduel.signals.baseband import Rng
+from iqduel_services.models.model import Model
+from iqduel_services.perturbation.attack import Attack, Job
+from iqduel_services.perturbation.settings import resolve
+from iqduel_services.runtime.cpu import WORKERS
+from iqduel_services.runtime.steps import finish
+from iqduel_services.training.fit import Run
+from iqduel_services.training.sources import Source
+
+HARMLESS, GRADIENT, OPTIMIZATION = range(3)
+_BLOCK_FRAMES = 128
+
+
+class Examples(NamedTuple):
+    """In random order. Frames are float16 `[n, N, 2]` near unit power, to halve their memory."""
+
+    clean: Array
+    changed: Array
+    classes: Array
+    kinds: Array
+    fooled: Array
+    """The clean frame was classified rightly, and the changed one is not."""
+    rms: Array
+    """`[n, 1, 1]`: the clean frame's amplitude."""
+
+
+def make_examples(run: Run, model: Model, source: Source, count: int) -> Examples:
+    if saved := run.restore("examples"):
+        return Examples(*saved)
+
+    def block(index: int) -> Examples:
+        rng = run.rng("examples", index)
+        return _attack_block(rng, model, *source.draw(rng, _BLOCK_FRAMES))
+
+    indices = range(-(-count // _BLOCK_FRAMES))
+    with ThreadPoolExecutor(WORKERS) as pool:
+        blocks = list(
+            run.progress.track(pool.map(block, indices), len(indices), description="attacks")
+        )
+    order = run.rng("shuffle").permutation(len(indices) * _BLOCK_FRAMES)
+    examples = Examples(*(np.concatenate(parts)[order] for parts in zip(*blocks, strict=True)))
+    run.save("examples", list(examples))
+    return examples
+
+
+def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
+    """A kind, its settings and a range of PSR.
+
+    AWFGS-MIFGSM and C&W are left out on purpose: they test how the guard meets the unknown.
+    """
+    steps = int(rng.choice([3, 5, 10]))
+    overshoot = float(rng.choice([0.005, 0.02, 0.02, 0.1]))
+    choices = [
+        (0.10, HARMLESS, {"attack": "noise"}, (-25, -10)),
+        (0.22, GRADIENT, {"attack": "fgsm"}, (-24, -6)),
+        (0.14, GRADIENT, {"attack": "i-fgsm", "steps": steps}, (-26, -8)),
+        (0.18, GRADIENT, {"attack": "pgd", "steps": steps}, (-26, -8)),
+        (0.06, GRADIENT, {"attack": "mi-fgsm", "steps": 4}, (-24, -6)),
+        (0.10, GRADIENT, {"attack": "pgd", "steps": 4, "norm": "l2"}, (-26, -8)),
+        (
+            0.20,
+            OPTIMIZATION,
+            {"attack": "deepfool", "steps": 12, "candidates": 3, "overshoot": overshoot},
+            (-5, -5),
+        ),
+    ]
+    return choices[rng.choice(len(choices), p=[choice[0] for choice in choices])][1:]
+
+
+def _attack_block(rng: Rng, model: Model, samples: Array, classes: Array) -> Examples:
+    kind, options, psr_range = _choose_attack(rng)
+    attack = Attack((model,), resolve(seed=int(rng.integers(2**32)), **options))
+    predicted = model.logits(iq=to_iq(samples)).argmax(1)
+    budgets = rng.uniform(*psr_range, len(samples))
+    outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
+    changed = np.stack([outcome.samples for outcome in outcomes])
+    fooled = np.array([outcome.succeeded for outcome in outcomes]) & (predicted == classes)
+    clean, changed = (to_iq(unit_power(x)).astype(np.float16) for x in (samples, changed))
+    amplitude = rms(samples)[..., None].astype(np.float32)
+    return Examples(clean, changed, classes, np.full(len(samples), kind), fooled, amplitude)

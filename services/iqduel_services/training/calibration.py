@@ -1,0 +1,67 @@
+"""Sets a guard's thresholds from clean frames."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from iqduel.errors import InvalidInput
+from iqduel.frames import Array, rms, to_iq, unit_power
+from iqduel_services.guard.learned import all_clues, examine
+from iqduel_services.guard.paper import PaperPolicy
+from iqduel_services.guard.thresholds import MIN_CLEAN_FRAMES, Thresholds
+from iqduel_services.models.compiled import Compiled
+from iqduel_services.models.model import Model
+
+_CLEAN_BUT_UNFAMILIAR = 0.001
+
+
+def calibrate(model: Model, captures: Sequence[Array]) -> Model:
+    """From frames that no network was trained on. The rates hold in each capture by itself.
+
+    What counts as unfamiliar is set once, after training: new thresholds do not teach the
+    classifier new signals.
+    """
+    clean = np.concatenate(captures)
+    measure = compiled_clues(model, model.guard["restorer"])
+    clues, noise_level, _ = in_batches(measure, to_iq(unit_power(clean)), rms(clean)[..., None])
+    scores, _, _, novelty = np.asarray(model.guard["detector"](clues)).T
+    rare = max(0.0, float(np.quantile(novelty, 1 - _CLEAN_BUT_UNFAMILIAR)))
+    max_novelty = model.card.thresholds.get("novelty", rare)
+
+    familiar = novelty <= max_novelty
+    if familiar.sum() < MIN_CLEAN_FRAMES - 1:
+        raise InvalidInput(
+            f"calibration needs {MIN_CLEAN_FRAMES} clean frames of signals that the model knows; "
+            f"got {familiar.sum()}, and {(~familiar).sum()} unfamiliar ones"
+        )
+    learned = Thresholds.calibrate(scores[familiar], noise_level[familiar])
+    capture_of = np.repeat(np.arange(len(captures)), [len(capture) for capture in captures])
+    for capture in np.unique(capture_of[familiar]) if len(captures) > 1 else ():
+        own = familiar & (capture_of == capture)
+        learned = learned.raised_for(scores[own], noise_level[own])
+
+    batches = np.array_split(clean, len(clean) // 256 + 1)
+    paper = PaperPolicy(model.guard, {}).calibrate(batches, lambda iq: model.logits(iq=iq))
+    thresholds = {"learned": asdict(learned), "novelty": max_novelty, "paper": paper}
+    return replace(model, card=replace(model.card, thresholds=thresholds))
+
+
+def compiled_clues(model: Model, restorer: keras.Model) -> Compiled:
+    """Unit-power frames and their amplitudes to the clues, noise level and restored class."""
+
+    def measure(iq: tf.Tensor, gain: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        seen = examine(restorer, iq)
+        logits, restored_logits = (model.classifier(x * gain) for x in (iq, seen.restored))
+        clues = all_clues(seen.clues, seen.opinion, logits, restored_logits)
+        return clues, seen.noise_level, tf.argmax(restored_logits, axis=1)
+
+    return Compiled(measure)
+
+
+def in_batches(measure: Compiled, iq: Array, gain: Array) -> list[Array]:
+    starts = range(0, max(len(iq), 1), 256)
+    results = [measure(iq=iq[i : i + 256], gain=gain[i : i + 256]) for i in starts]
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
