@@ -52,6 +52,17 @@ class Card:
         names, inverse = np.unique(labels, return_inverse=True)
         return np.array([self.class_named(name) or "" for name in names.tolist()], np.str_)[inverse]
 
+    def known_labels(self, labels: Array | None) -> Array:
+        """As `spell`, but every frame must have one of the model's classes."""
+        if labels is None or (labels == "").any():
+            raise InvalidInput("every frame needs a label")
+        if (unknown := (spelt := self.spell(labels)) == "").any():
+            raise InvalidInput(
+                f"the data has the class {str(labels[unknown][0])!r}, "
+                f"and the model only {', '.join(self.classes)}"
+            )
+        return spelt
+
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}) + "\n"
 

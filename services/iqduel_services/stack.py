@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import signal
 import sys
 from contextlib import AsyncExitStack
@@ -66,9 +65,8 @@ async def run_stack(
             log("listening", service=service, address=server.address, tls=bool(exposure.cert))
 
         if private:
-            loop.add_reader(
-                sys.stdin, lambda: os.read(0, 4096) or (loop.remove_reader(0), stop.set())
-            )
+            loop.add_reader(sys.stdin, stop.set)  # Its owner never writes, so this is the end.
             print(json.dumps(addresses), flush=True)
         await stop.wait()
+        loop.remove_reader(0)
         log("draining")

@@ -20,6 +20,8 @@ _SEED, _EXTENT = 5.5, 2.5
 """Over the floor: noise almost never reaches the first, and a burst extends down to the second."""
 _DYNAMIC_RANGE = 1e-3
 """Whatever is this much weaker than a burst at the same moment is taken for its spurs."""
+_MIN_AREA = 40
+"""Duration times bandwidth, about a count of symbols. Anything smaller is a click."""
 _MAX_GAP = 4 * _HOP
 
 
@@ -34,6 +36,8 @@ class Box:
     peak: float
     floor: float
     """The noise density there, as the power that it would have over the whole band."""
+    dc: complex
+    """The receiver's DC offset at the time."""
 
     def shares_time(self, other: "Box", gap: int = 0) -> bool:
         return self.start < other.end + gap and other.start < self.end + gap
@@ -42,10 +46,12 @@ class Box:
         return self.low < other.high + gap and other.low < self.high + gap
 
     def union(self, other: "Box") -> "Box":
-        stronger = max(self, other, key=lambda box: box.peak)
+        weaker, stronger = sorted((self, other), key=lambda box: box.peak)
+        if weaker.peak < stronger.peak / 30:  # Its splatter or its tail.
+            return stronger
         times = min(self.start, other.start), max(self.end, other.end)
         band = min(self.low, other.low), max(self.high, other.high)
-        return Box(*times, *band, stronger.peak, stronger.floor)
+        return Box(*times, *band, stronger.peak, stronger.floor, stronger.dc)
 
 
 def find_boxes(
@@ -64,7 +70,10 @@ def find_boxes(
                     )
                 boxes += _boxes_in(samples, start)
                 advance(end - start)
-            yield _merge(boxes, band_gap=1 if whole_band else 2 / BINS)
+            merged = _merge(boxes, band_gap=1 if whole_band else 2 / BINS)
+            yield [
+                box for box in merged if (box.end - box.start) * (box.high - box.low) > _MIN_AREA
+            ]
 
 
 def spectrogram(samples: Array) -> Array:
@@ -78,8 +87,10 @@ def _boxes_in(samples: Array, origin: int) -> list[Box]:
     scale = float(np.abs(samples).max(initial=0))
     if len(samples) < BINS or not scale:
         return []
-    cells = spectrogram(samples / scale)
-    # A receiver's DC offset drifts, so its bins are bridged rather than trusted.
+    means = samples[: len(samples) // BINS * BINS].reshape(-1, BINS).mean(axis=1)
+    dc = complex(np.median(means.real), np.median(means.imag))
+    cells = spectrogram((samples - dc) / scale)
+    # The offset also drifts, so its bins are bridged rather than trusted.
     middle = BINS // 2
     bridge = (cells[:, middle - 2] + cells[:, middle + 2])[:, None] / 2
     cells[:, middle - 1 : middle + 2] = np.minimum(cells[:, middle - 1 : middle + 2], 3 * bridge)
@@ -94,15 +105,15 @@ def _boxes_in(samples: Array, origin: int) -> list[Box]:
 
     boxes = []
     places = scipy.ndimage.find_objects(regions)
-    for region in np.unique(regions[(level > _SEED) & (regions > 0)]):
+    for region in np.unique(regions[(level > _SEED) & (sharp > smooth) & (regions > 0)]):
         hops, bins = places[region - 1]
         first, last = _trim(cells[hops, bins].mean(axis=1), floor[bins].mean())
         first, last = hops.start + first, hops.start + last
         start = 0 if first < 2 else first * _HOP + _HOP // 2
         end = len(samples) if last > len(cells) - 2 else last * _HOP + _HOP // 2
         low, high = ((edge - 0.5) / BINS - 0.5 for edge in (bins.start, bins.stop))
-        powers = (scale**2 * float(p) for p in (smooth[hops, bins].max(), floor[bins].mean()))
-        boxes.append(Box(origin + start, origin + end, low, high, *powers))
+        peak, noise = (scale**2 * float(p) for p in (smooth[hops, bins].max(), floor[bins].mean()))
+        boxes.append(Box(origin + start, origin + end, low, high, peak, noise, dc))
     return boxes
 
 
@@ -118,6 +129,7 @@ def _floor(cells: Array) -> Array:
 def _trim(band_power: Array, floor: float) -> tuple[int, int]:
     """The run of hops that best stands above the floor, which undoes the smoothing's smear."""
     threshold = floor + 0.25 * max(np.median(band_power) - floor, 0)
+    threshold = max(threshold, 0.02 * np.quantile(band_power, 0.9))
     surplus = np.r_[0, np.cumsum(np.clip(band_power - threshold, None, 3 * threshold))]
     last = max(1, int(np.argmax(surplus - np.minimum.accumulate(surplus))))
     return int(np.argmin(surplus[:last])), last

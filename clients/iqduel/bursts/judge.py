@@ -28,7 +28,7 @@ the binomial bound alone would flag long clean bursts.
 
 @dataclass(frozen=True)
 class Burst:
-    """Times and frequencies are None without a sample rate. Offsets are from the capture's centre."""
+    """Seconds and hertz are None without a sample rate. Offsets are from the capture's centre."""
 
     sample_start: int
     sample_count: int
@@ -69,7 +69,7 @@ def judge_bursts(
     with recording.open() as file:
         for estimate, tuner in tuned_bursts(recording, card, overrides or Overrides(), advance):
             start, count = tuner.box.start, tuner.box.end - tuner.box.start
-            answer = {"frames": 0, "label": "", "confidence": None}
+            answer: dict[str, Any] = {"frames": 0, "label": "", "confidence": None}
             answer |= {"verdict": "unscreened", "origin": "", "flagged_share": None}
             if pieces := tuner.pieces(JUDGED_FRAMES):
                 samples = join(tuner.read(recording.layout, file, pieces)).samples
@@ -80,10 +80,12 @@ def judge_bursts(
                 count,
                 start / rate if rate else None,
                 count / rate if rate else None,
-                *map(hz, estimate),
+                hz(estimate.offset),
+                hz(estimate.bandwidth),
+                hz(estimate.symbol_rate),
                 round(1 / estimate.symbol_rate, 2) if estimate.symbol_rate else None,
                 tuner=tuner,
-                **answer,  # type: ignore[arg-type]
+                **answer,
             )
 
 

@@ -27,6 +27,7 @@ def mix(samples: Array, cycles: float) -> Array:
 
 def measure(samples: Array, box: Box, offset: float | None, bandwidth: float | None) -> Estimate:
     """`offset` and `bandwidth`, where given, are taken as true."""
+    samples = samples - box.dc
     scale = np.abs(samples).max()
     spectrum = fft.fftshift(fft.fft(samples / scale, norm="ortho"))
     frequency = fft.fftshift(fft.fftfreq(len(samples)))
@@ -39,37 +40,45 @@ def measure(samples: Array, box: Box, offset: float | None, bandwidth: float | N
     centre = (low + high) / 2 if offset is None else offset
     bandwidth = bandwidth or max(highest - lowest, 16 / len(samples), 1 / 1024)
 
-    # Eight samples to the bandwidth, with the noise outside it filtered off.
-    narrow = fft.fft(mix(samples / scale, -centre))
-    narrow[np.abs(fft.fftfreq(len(samples))) > 0.75 * bandwidth] = 0
     count = fft.next_fast_len(round(8 * min(bandwidth, 0.5) * len(samples)))
-    narrow = scipy.signal.resample(narrow, count, domain="freq")
     per_input = count / len(samples)
-    symbol_rate = _symbol_rate(narrow, bandwidth / per_input)
+    narrow = scipy.signal.resample(mix(samples / scale, -centre), count)
+    views = [_low_pass(narrow, edge * bandwidth / per_input) for edge in (0.75, 1.3)]
+    symbol_rate = _symbol_rate(views, bandwidth / per_input)
     if offset is None:
-        centre += _residual_offset(narrow, bandwidth / per_input) * per_input
+        centre += _residual_offset(views[0], bandwidth / per_input) * per_input
     return Estimate(float(centre), float(bandwidth), symbol_rate and symbol_rate * per_input)
 
 
-def _symbol_rate(samples: Array, bandwidth: float) -> float | None:
+def _low_pass(samples: Array, edge: float) -> Array:
+    return fft.ifft(fft.fft(samples) * (np.abs(fft.fftfreq(len(samples))) < edge))
+
+
+def _symbol_rate(views: list[Array], bandwidth: float) -> float | None:
     """From the line that symbols leave in the envelope or, for FSK, in the frequency."""
-    turn = samples[2:] * samples[:-2].conj()
-    features = np.abs(samples), turn.imag**2, np.abs(turn[3:] - turn[:-3]) ** 2
-    size = fft.next_fast_len(4 * len(samples))
+    size = fft.next_fast_len(4 * len(views[0]))
     frequency = fft.fftfreq(size)
-    plausible = (frequency > bandwidth / 12) & (frequency < 2 * bandwidth)
-    heights = np.max([_prominence(feature - feature.mean(), size) for feature in features], axis=0)
-    heights *= plausible
-    if heights.max() < _LINE:
-        return None
-    best = int(heights.argmax())
-    for harmonic in (4, 3, 2):  # Sharp transitions can make a multiple of the rate the tallest.
-        near = heights[max(best // harmonic - 2, 0) : best // harmonic + 3]
-        if (
-            near.max() > max(_LINE, heights[best] / 2)
-            and frequency[best] > 0.45 * bandwidth * harmonic / 4
+    heights = np.zeros(size)
+    for samples in views:
+        turn = samples[2:] * samples[:-2].conj()
+        tone = np.angle(turn)
+        for feature in (
+            np.abs(samples),
+            turn.imag**2,
+            np.abs(tone),
+            np.abs(turn[3:] - turn[:-3]) ** 2,
         ):
-            return float(frequency[best] / harmonic)
+            heights = np.maximum(heights, _prominence(feature - feature.mean(), size))
+    heights *= (frequency > bandwidth / 12) & (frequency < 2.2 * bandwidth)
+    best = int(heights.argmax())
+    if heights[best] < _LINE:
+        return None
+    # Sharp transitions leave a comb of lines, and its first tooth need not be the tallest.
+    near = scipy.ndimage.maximum_filter1d(heights, 5)
+    for teeth in range(12, 1, -1):
+        comb = near[np.round(best * np.arange(1, teeth) / teeth).astype(int)]
+        if min(comb[0], np.median(comb)) > max(_LINE, heights[best] / 10):
+            return float(frequency[best] / teeth)
     return float(frequency[best])
 
 
@@ -82,7 +91,7 @@ def _residual_offset(samples: Array, bandwidth: float) -> float:
 
 def _prominence(signal: Array, size: int) -> Array:
     """Each bin's power over the median of the bins around it."""
-    power = np.abs(fft.fft(signal, size)) ** 2
-    step = max(4, size // 4096)
+    power = np.abs(fft.fft(signal * scipy.signal.windows.tukey(len(signal), 0.2), size)) ** 2
+    step = max(2, size // 4096)
     around = scipy.ndimage.median_filter(power[::step], 65, mode="wrap")
-    return power / (np.repeat(around, step)[:size] + 1e-9 * power.max() + 1e-30)
+    return power / (np.repeat(around, step)[:size] + 1e-3 * around.max() + 1e-30)

@@ -44,7 +44,12 @@ def draw_bursts(recording: Recording, bursts: Sequence[Burst], path: Path) -> No
         if index % (len(bursts) // _MAX_CAPTIONS + 1) == 0:
             caption = f"{burst.label}\n{burst.verdict}".strip()
             axes.text(
-                box.start * x, min(box.high, 0.4) * y, caption, size=8, va="bottom", parse_math=False,
+                box.start * x,
+                min(box.high, 0.4) * y,
+                caption,
+                size=8,
+                va="bottom",
+                parse_math=False,
                 bbox={"facecolor": "white", "linewidth": 0, "pad": 1.5},
-            )  # fmt: skip
+            )
     figure.savefig(path, dpi=130)

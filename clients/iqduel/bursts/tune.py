@@ -50,17 +50,16 @@ class Tuner:
     def down(self, samples: Array, piece: range) -> Array:
         """Frames `[n, frame_length]`, scaled as the recording is."""
         count = round(len(piece) / self.decimation / self.frame_length) * self.frame_length
+        samples = samples - self.box.dc
         if self.decimation == 1 and not self.offset:
             return samples.reshape(-1, self.frame_length)
-        if abs(self.offset) > (self.box.high - self.box.low) / 2:  # DC is no part of this signal.
-            samples = samples - samples.mean()
         spectrum = fft.fft(mix(samples, -self.offset))
         frequency = (fft.fftfreq(len(samples)) + self.offset + 0.5) % 1 - 0.5
         for other in self.neighbours:
             if other.start < piece.stop and piece.start < other.end:
                 theirs = (frequency > other.low) & (frequency < other.high)
                 theirs &= (frequency < self.box.low) | (frequency > self.box.high)
-                # Down to the noise floor, not to zero: a hole in the noise would look tampered with.
+                # Down to the noise floor, not to zero: a hole would look tampered with.
                 level = np.sqrt(self.box.floor * len(samples))
                 spectrum[theirs] *= level / (np.abs(spectrum[theirs]) + level * 1e-3)
         tuned = scipy.signal.resample(spectrum, count, domain="freq")

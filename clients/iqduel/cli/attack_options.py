@@ -14,7 +14,8 @@ class Attacking:
     attack: Annotated[
         str | None,
         Option(
-            help="awfgs-mifgsm (the default), fgsm, i-fgsm, bim, mi-fgsm, pgd, cw, deepfool or noise."
+            help="awfgs-mifgsm (the default), fgsm, i-fgsm, bim, mi-fgsm, pgd, "
+            "cw, deepfool or noise."
         ),
     ] = None
     psr_db: Annotated[

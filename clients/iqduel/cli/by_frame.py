@@ -150,7 +150,8 @@ def perturb(
     facts, psr, succeeded = job.facts(), job.findings["psr_db"], job.findings["succeeded"]
     if output.copy is None and facts["leftover_samples"]:
         note(
-            f"{path} holds whole frames only, so {facts['leftover_samples']} leftover samples are not in it"
+            f"{path} holds whole frames only, "
+            f"so {facts['leftover_samples']} leftover samples are not in it"
         )
     tried = ~np.isnan(psr)
     facts["success_rate"] = succeeded[tried].mean() if tried.any() else None

@@ -1,1 +1,65 @@
-def demo() -> None: ...
+"""`iqduel demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Option
+
+import iqduel
+from iqduel.cli import options as opt
+from iqduel.cli.evaluate import with_progress
+from iqduel.cli.printing import note, print_json, print_table
+from iqduel.evaluation.run import OUTPUTS
+from iqduel.evaluation.study import SMALL
+from iqduel.files.atomic import check_free
+
+_MODEL, _FRAMES, _SNR_DB, _PSR_DB = "hop-cldnn", 200, 10, -10
+_AIMED_FRAMES = 32
+
+
+def demo(
+    report: Annotated[
+        Path | None, Option(help="End by writing a small report in this folder.")
+    ] = None,
+    store: opt.StoreOption = None,
+    local: Annotated[bool, Option("--local", hidden=True)] = True,
+    overwrite: opt.Overwrite = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Start all three services, and send frames from transmitter to classifier to guard."""
+    if report and report.exists():
+        check_free([report / name for name in OUTPUTS], overwrite=overwrite)
+    note("starting the classifier, perturbation and guard services")
+    frames = iqduel.simulate("hop", _FRAMES, _SNR_DB, seed=1)
+    with iqduel.local(store) as duel:
+        sent = {
+            "clean": frames,
+            "noise": duel.perturb(frames, _MODEL, attack="noise", psr_db=_PSR_DB).frames,
+            "attacked": duel.perturb(frames, _MODEL, psr_db=_PSR_DB).frames,
+            "aimed at the guard": duel.perturb(
+                frames[:_AIMED_FRAMES], _MODEL, psr_db=_PSR_DB, against_guard=True
+            ).frames,
+        }
+        rows = {}
+        for name, signal in sent.items():
+            screened = duel.screen(signal, _MODEL)
+            rows[name] = {
+                "accuracy": np.mean(duel.classify(signal, _MODEL).labels == signal.labels),
+                "flagged": screened.flagged.mean(),
+                "guarded_accuracy": np.mean(screened.labels == signal.labels),
+            }
+        if as_json:
+            print_json(rows)
+        else:
+            print(f"\n{_MODEL} on hopping frames at SNR {_SNR_DB} dB.")
+            print(f"The noise and the attack, AWFGS-MIFGSM, both have a PSR of {_PSR_DB} dB.\n")
+            table = [
+                (name, len(sent[name]), *(f"{share:.1%}" for share in row.values()))
+                for name, row in rows.items()
+            ]
+            print_table(("sent", "frames", "accuracy", "flagged", "guarded accuracy"), table)
+            print(flush=True)
+        if report:
+            with_progress(duel, _MODEL, report, SMALL)
+            note(f"wrote {report / OUTPUTS[0]}")

@@ -57,7 +57,8 @@ class _Pipe:
         self._write(self._leftover)
         summary = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
         note(
-            f"{summary or 'no frames'}; {len(self._leftover) // self.sample_type.size} leftover samples passed through unchanged"
+            f"{summary or 'no frames'}; "
+            f"{len(self._leftover) // self.sample_type.size} leftover samples passed through unchanged"
         )
 
     def _blocks(self) -> Iterator[Frames]:
@@ -87,7 +88,8 @@ class _Pipe:
         ):
             speed = self._busy_samples / busy_s
             note(
-                f"cannot keep up: {speed:,.0f} samples a second get through, and the sender is being held back"
+                f"cannot keep up: {speed:,.0f} samples a second get through, "
+                "and the sender is being held back"
             )
             self._next_notice = now + _NOTICE_EVERY_S
         self._busy_samples += len(data) // self.sample_type.size

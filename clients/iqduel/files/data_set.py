@@ -44,7 +44,8 @@ class DataSet:
             samples = _complex(np.concatenate([self.stored[run[0] : run[-1] + 1] for run in runs]))
             if frame_length not in (None, samples.shape[1]):
                 raise InvalidInput(
-                    f"the frames of {self.path} have {samples.shape[1]} samples, and {frame_length} are needed"
+                    f"the frames of {self.path} have {samples.shape[1]} samples, "
+                    f"and {frame_length} are needed"
                 )
             labels, snr_db = (None if c is None else c[rows] for c in (self.labels, self.snr_db))
             yield first * samples.shape[1], Frames(samples, labels, snr_db, self.sample_rate_hz)
@@ -79,7 +80,8 @@ def find_samples(path: Path, arrays: Mapping[str, Any]) -> Any:
     if len(candidates) == 1 or len(arrays) == 1:
         return (candidates or list(arrays.values()))[0]
     raise InvalidInput(
-        f"cannot tell which array of {path} holds the samples ({', '.join(arrays) or 'it has none'}); "
+        f"cannot tell which array of {path} holds the samples "
+        f"({', '.join(arrays) or 'it has none'}); "
         "name it samples or X"
     )
 

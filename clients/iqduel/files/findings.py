@@ -3,7 +3,7 @@
 import csv
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +63,14 @@ def with_gaps(rows: Iterable[Row], sample_count: int) -> Iterator[Row]:
 
 def frame_annotations(rows: Iterable[Row]) -> Iterator[Row]:
     """Neighbouring frames with one answer share an annotation."""
-    for caption, run in groupby(rows, _caption):
-        first = last = next(run)
-        for last in run:  # noqa: B007 - Only the last is wanted, and a run can be very long.
-            pass
-        if caption:
-            count = last["sample_start"] + last["sample_count"] - first["sample_start"]
-            yield _annotation(first | {"sample_count": count})
+    run: Row = {}
+    for row in chain(rows, [{}]):
+        if run and row and _caption(row) == _caption(run):
+            run["sample_count"] = row["sample_start"] + row["sample_count"] - run["sample_start"]
+            continue
+        if _caption(run):
+            yield _annotation(run)
+        run = dict(row)
 
 
 def burst_annotations(rows: Iterable[Row], recording: Recording) -> Iterator[Row]:

@@ -1,9 +1,8 @@
 """Raw interleaved IQ, whose sample type is known only by its extension."""
 
-from functools import partial
 from pathlib import Path
 
-from iqduel.files.recording import Layout, Recording, whole_samples
+from iqduel.files.recording import Layout, Recording, opener, whole_samples
 from iqduel.files.sample_types import RTL_SDR, SampleType
 
 # URH names count the bits of a whole sample, so its complex16s is 8 bits a component.
@@ -27,4 +26,4 @@ def raw_type(name: str) -> SampleType:
 
 def open_raw(path: Path, sample_type: SampleType) -> Recording:
     count = whole_samples(path, path.stat().st_size, sample_type)
-    return Recording((path,), Layout(sample_type, [(0, count)]), partial(path.open, "rb"))
+    return Recording((path,), Layout(sample_type, [(0, count)]), opener(path))

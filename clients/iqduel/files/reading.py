@@ -13,7 +13,7 @@ from iqduel.files import data_set, sigmf_files
 from iqduel.files.arrays import LOADERS, load_arrays
 from iqduel.files.data_set import DataSet
 from iqduel.files.raw import RAW_NAMES, open_raw, raw_type
-from iqduel.files.recording import Layout, Recording
+from iqduel.files.recording import Layout, Recording, opener
 from iqduel.files.sample_types import CF32, SampleType
 from iqduel.files.wav import open_wav
 from iqduel.frames import Frames, join
@@ -107,6 +107,8 @@ def _open(
 def _from_arrays(path: Path, kind: str, class_names: Sequence[str] | None) -> Recording | DataSet:
     arrays = load_arrays(path, kind)
     samples = data_set.find_samples(path, arrays)
+    if kind == "mat" and samples.ndim == 1 and "labels" in arrays:  # One frame, squeezed.
+        arrays["samples"] = samples = samples[None]
     if len(samples.shape) != 1 or samples.dtype.kind != "c":
         try:
             return data_set.from_arrays(path, arrays, class_names)
@@ -118,7 +120,7 @@ def _from_arrays(path: Path, kind: str, class_names: Sequence[str] | None) -> Re
         order = "be" if samples.dtype.byteorder == ">" else "le"
         sample_type = SampleType.named(f"cf{4 * samples.itemsize}_{order}")
         return Recording(
-            (path,), Layout(sample_type, [(samples.offset, len(samples))]), partial(path.open, "rb")
+            (path,), Layout(sample_type, [(samples.offset, len(samples))]), opener(path)
         )
     stored = partial(io.BytesIO, CF32.encode(np.asarray(samples)))
     return Recording((path,), Layout(CF32, [(0, len(samples))]), stored, data_set.find_rate(arrays))

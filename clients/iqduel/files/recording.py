@@ -66,6 +66,10 @@ class Layout:
             stored = stored[size:]
 
 
+def opener(path: Path) -> Callable[[], IO[bytes]]:
+    return lambda: path.open("rb")
+
+
 def whole_samples(name: object, size: int, sample_type: SampleType) -> int:
     if size < 0 or size % sample_type.size:
         raise InvalidInput(
@@ -108,7 +112,8 @@ class Recording:
             return count
         longest = max(map(len, self.captures), default=0)
         raise InvalidInput(
-            f"{self.paths[0]} is shorter than a frame: {longest} samples, and {frame_length} are needed"
+            f"{self.paths[0]} is shorter than a frame: "
+            f"{longest} samples, and {frame_length} are needed"
         )
 
     def blocks(self, frame_length: int, frames_at_once: int) -> Iterator[tuple[int, Frames]]:

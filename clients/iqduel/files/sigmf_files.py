@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from iqduel.errors import InvalidInput
-from iqduel.files.recording import Layout, Recording, whole_samples
+from iqduel.files.recording import Layout, Recording, opener, whole_samples
 from iqduel.files.sample_types import SampleType
 
 META, DATA, ARCHIVE = ".sigmf-meta", ".sigmf-data", ".sigmf"
@@ -36,7 +36,7 @@ def open_pair(path: Path) -> Recording:
         )
     if data.parent != meta.parent:
         raise InvalidInput(f"{meta} names sample data outside its own folder")
-    return _recording((meta, data), metadata, data.stat().st_size, partial(data.open, "rb"))
+    return _recording((meta, data), metadata, data.stat().st_size, opener(data))
 
 
 def open_archive(path: Path) -> Recording:
@@ -71,8 +71,8 @@ def write_metadata(
     facts = {
         k: v for k, v in like.metadata.get("global", {}).items() if k not in _ABOUT_THE_OLD_FILE
     }
-    with data.open("rb") as file:
-        facts |= {"core:datatype": sample_type.name, "core:sha512": _sha512(file)}
+    with data.open("rb") as samples:
+        facts |= {"core:datatype": sample_type.name, "core:sha512": _sha512(samples)}
     if like.sample_rate_hz:
         facts["core:sample_rate"] = like.sample_rate_hz
     if _EXTENSION not in (declared := list(facts.get("core:extensions", []))):
@@ -151,13 +151,15 @@ def _recording(
     reach = max((n["core:sample_start"] + n.get("core:sample_count", 0) for n in notes), default=0)
     if reach > count:
         raise InvalidInput(
-            f"{paths[-1]} is truncated: it has {count:,} samples, and its metadata describes {reach:,}"
+            f"{paths[-1]} is truncated: it has {count:,} samples, "
+            f"and its metadata describes {reach:,}"
         )
     if stated := facts.get("core:sha512"):
         with open() as file:
             if _sha512(file) != str(stated).lower():
                 raise InvalidInput(
-                    f"{paths[-1]} does not match the checksum in its metadata: it is truncated or changed"
+                    f"{paths[-1]} does not match the checksum in its metadata: "
+                    "it is truncated or changed"
                 )
 
     segments, offset = [], 0

@@ -1,11 +1,10 @@
 """Two-channel WAV as IQ. KiwiSDR writes hundreds of data chunks; libraries read only the first."""
 
 import struct
-from functools import partial
 from pathlib import Path
 
 from iqduel.errors import InvalidInput
-from iqduel.files.recording import Layout, Recording, whole_samples
+from iqduel.files.recording import Layout, Recording, opener, whole_samples
 from iqduel.files.sample_types import SampleType
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
@@ -56,7 +55,7 @@ def open_wav(path: Path) -> Recording:
         )
     sample_type = SampleType.named(_TYPES[coding, bits])
     segments = [(start, whole_samples(path, size, sample_type)) for start, size in chunks]
-    return Recording((path,), Layout(sample_type, segments), partial(path.open, "rb"), rate or None)
+    return Recording((path,), Layout(sample_type, segments), opener(path), rate or None)
 
 
 def wav_header(sample_type: SampleType, count: int, sample_rate_hz: float | None) -> bytes:

@@ -50,7 +50,7 @@ class Tls:
         if bool(self.cert) != bool(self.key):
             raise InvalidInput("a client certificate and its key go together")
         try:
-            parts = [p and Path(p).read_bytes() for p in (self.ca, self.key, self.cert)]
+            parts = [Path(p).read_bytes() if p else None for p in (self.ca, self.key, self.cert)]
         except OSError as error:
             raise InvalidInput(f"cannot read {error.filename}: {error.strerror}") from None
         return grpc.ssl_channel_credentials(*parts)
@@ -65,11 +65,18 @@ class Connection:
 
     def __init__(self, service: str, address: str, tls: Tls | None = None) -> None:
         self.service, self.address = service, address
-        target = f"ipv4:{address}" if "," in address and "ipv" not in address else address
-        if tls:
-            self.channel = grpc.secure_channel(target, tls.credentials(), _OPTIONS)
-        else:
-            self.channel = grpc.insecure_channel(target, _OPTIONS)
+        self._target = f"ipv4:{address}" if "," in address and "ipv" not in address else address
+        self._credentials = tls.credentials() if tls else None
+        self.channel: grpc.Channel = self._open(grpc)
+
+    def open_async(self) -> grpc.aio.Channel:
+        """Another channel to the same replicas, for the running event loop."""
+        return self._open(grpc.aio)
+
+    def _open(self, api: Any) -> Any:
+        if self._credentials:
+            return api.secure_channel(self._target, self._credentials, _OPTIONS)
+        return api.insecure_channel(self._target, _OPTIONS)
 
     def call(
         self, method: "grpc.UnaryUnaryMultiCallable[Any, T]", request: Any, timeout_s: float

@@ -94,6 +94,10 @@ class Duel:
         """The classifier's description of its newest version of `model`."""
         return self._newest(model)[1]
 
+    def version(self, model: str) -> int:
+        """The number of the classifier's newest version of `model`."""
+        return self._newest(model)[0]
+
     def guarded_card(self, model: str) -> Card:
         """The card of a model that must have a guard."""
         if not (card := self.card(model)).thresholds:
@@ -178,7 +182,9 @@ class Duel:
         frames = _checked(frames)
         request = _screen_request(model, policy, false_alarm, norm)
         size = _chunk_frames(frames.frame_length)
-        results = self._in_chunks("guard", self._guard.Screen, request, frames, None, size, strict)
+        results = self._in_chunks(
+            "guard", self._guard.Screen, request, Frames(frames.samples), None, size, strict
+        )
         return to_screened(frames, results)
 
     def perturb_stream(
@@ -278,7 +284,11 @@ def _screen_request(
     model: str, policy: str | None, false_alarm: float | None, norm: str | None
 ) -> ScreenRequest:
     return ScreenRequest(
-        model=model, policy=policy, false_alarm=false_alarm, norm=norm, omit_clean_samples=True
+        model=model,
+        policy=policy or "",
+        false_alarm=false_alarm,
+        norm=norm or "",
+        omit_clean_samples=True,
     )
 
 

@@ -11,7 +11,7 @@ from iqduel.v1 import guard_pb2 as pb
 
 _VERDICTS = {value: name.removeprefix("VERDICT_").lower() for name, value in pb.Verdict.items()}
 _ORIGINS = {pb.ORIGIN_GRADIENT: "gradient", pb.ORIGIN_OPTIMIZATION: "optimization"}
-_SCORES = ("suspicion", "reconstruction_error", "kl", "trust", "novelty")
+_SCORES: tuple[Any, ...] = ("suspicion", "reconstruction_error", "kl", "trust", "novelty")
 
 
 def to_screened(frames: Frames, results: Sequence[pb.ScreenResult]) -> Screened:

@@ -32,7 +32,7 @@ def metadata_of(error: errors.Error) -> tuple[tuple[str, str], ...]:
 
 def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
-    trailers = {key: value for key, value in failure.trailing_metadata() or ()}
+    trailers = {item.key: item.value for item in failure.trailing_metadata() or ()}
     if wait_ms := int(trailers.get(_RETRY_AFTER, 0)):
         return errors.Overloaded(details, wait_ms / 1000)
     # Without the trailer, UNAVAILABLE comes from gRPC itself. CANCELLED is a server that stopped.

@@ -1,5 +1,6 @@
 """Frames as protobuf messages."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,9 +25,11 @@ def to_messages(frames: Frames, ids: Sequence[int]) -> list[IqFrame]:
         IqFrame(samples=to_bytes(samples), id=id, sample_rate_hz=frames.sample_rate_hz)
         for samples, id in zip(frames.samples, ids, strict=True)
     ]
-    for row, message in enumerate(messages):
-        if frames.labels is not None:
-            message.label = frames.labels[row]
-        if frames.snr_db is not None and np.isfinite(frames.snr_db[row]):
-            message.snr_db = frames.snr_db[row]
+    if frames.labels is not None:
+        for message, label in zip(messages, frames.labels.tolist(), strict=True):
+            message.label = label
+    if frames.snr_db is not None:
+        for message, snr_db in zip(messages, frames.snr_db.tolist(), strict=True):
+            if math.isfinite(snr_db):
+                message.snr_db = snr_db
     return messages

@@ -66,7 +66,7 @@ def modulate(rng: Rng, label: str, count: int, length: int = _BLOCK) -> Array:
 
 
 def _fsk(rng: Rng, count: int, length: int, *, gaussian: bool) -> Array:
-    """Binary FSK. Half of the frames have RadioML's modulation index, and the rest any usual one."""
+    """Binary FSK. Half of the frames have RadioML's modulation index, the rest any usual one."""
     tones = baseband.held_symbols(rng, baseband.pam(2), count, length, SYMBOL_SAMPLES)
     lowest = 0.25 if gaussian else 0.5
     index = np.where(rng.random((count, 1)) < 0.5, lowest, rng.uniform(lowest, 1.2, (count, 1)))

@@ -4,7 +4,12 @@ import grpc
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
-from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_pb2_grpc
+from tensorflow_serving.apis import (
+    model_service_pb2,
+    model_service_pb2_grpc,
+    prediction_service_pb2,
+    prediction_service_pb2_grpc,
+)
 from tensorflow_serving.apis.get_model_metadata_pb2 import (
     GetModelMetadataRequest,
     GetModelMetadataResponse,
@@ -26,7 +31,7 @@ from iqduel_services.runtime.calls import Calls, Context
 from iqduel_services.runtime.catalog import Catalog
 from iqduel_services.runtime.work import Work, WorkQueue
 
-_BATCH_ROWS = 128
+_BATCH_ROWS = 64
 
 
 class ClassifierServicer(
@@ -42,7 +47,11 @@ class ClassifierServicer(
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
         model_service_pb2_grpc.add_ModelServiceServicer_to_server(self, server)
-        return ["tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"]
+        return [
+            service.full_name
+            for module in (prediction_service_pb2, model_service_pb2)
+            for service in module.DESCRIPTOR.services_by_name.values()
+        ]
 
     async def Predict(self, request: PredictRequest, context: Context) -> PredictResponse:
         async with self._calls.answering("Predict", context):

@@ -39,10 +39,10 @@ def train(
     frame_length: Annotated[int | None, Option(help="To cut an annotated recording into.")] = None,
     architecture: Annotated[str, Option(help="cnn, cldnn, resnet, lstm or deepconvnet.")] = "cnn",
     epochs: Annotated[
-        int | None, Option(min=1, help="By default 40, within 300 to 16,000 steps.")
+        int | None, Option(min=1, help="By default 40, within 300 to 12,000 steps.")
     ] = None,
     guard_steps: Annotated[
-        int | None, Option(min=0, help="By default a third of the classifier's. 0 trains no guard.")
+        int | None, Option(min=0, help="By default half of the classifier's. 0 trains no guard.")
     ] = None,
     symbol_samples: SymbolSamples = None,
     seed: opt.Seed = 0,
@@ -62,9 +62,16 @@ def train(
     tests = tests and check_test_frames(tests, frames)
     with progress_bars() as progress:
         version, model = workflows.train(
-            Store(store_path(store)), name, frames, progress, architecture=architecture, epochs=epochs,
-            guard_steps=guard_steps, symbol_samples=symbol_samples, seed=seed,
-        )  # fmt: skip
+            Store(store_path(store)),
+            name,
+            frames,
+            progress,
+            architecture=architecture,
+            epochs=epochs,
+            guard_steps=guard_steps,
+            symbol_samples=symbol_samples,
+            seed=seed,
+        )
     facts = {"model": name, "version": version, "held_out_accuracy": model.card.accuracy}
     if tests:
         facts["test_accuracy"] = with_accuracy(model, tests).card.accuracy

@@ -1,6 +1,7 @@
 """`iqduel serve`."""
 
 import asyncio
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from iqduel.cli.options import StoreOption, store_path
 from iqduel.errors import InvalidInput
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow
+from iqduel_services.runtime.cpu import keep_freed_memory
 from iqduel_services.runtime.server import Exposure
 
 
@@ -62,6 +64,9 @@ def serve(
     for port in filter(None, (*ports.values(), metrics_port)):
         exposure.check_free(port)
 
+    # The work queue keeps every core busy with its own batch, which beats splitting small ops.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    keep_freed_memory()
     load_tensorflow()
     from iqduel_services.stack import run_stack
 

@@ -1,13 +1,15 @@
 """A guard bound to the one classifier version that it was trained for."""
 
 import time
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from iqduel.errors import DeadlineExceeded, InvalidInput, NotFound
 from iqduel.frames import Array
 from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.wire import to_bytes
+from iqduel.v1 import guard_pb2 as pb
 from iqduel_services.guard.learned import LearnedPolicy
 from iqduel_services.guard.paper import PaperPolicy
 from iqduel_services.guard.screening import Options, Policy, Screening
@@ -15,13 +17,6 @@ from iqduel_services.models.store import Store
 from iqduel_services.runtime.steps import Stepwise
 
 _MAX_PREDICT_S = 60.0
-
-
-class Finding(NamedTuple):
-    """One frame's row of a batch's screening."""
-
-    screening: Screening
-    row: int
 
 
 class BoundGuard:
@@ -45,7 +40,9 @@ class BoundGuard:
 
     def screen(
         self, policy: Policy, options: Options, frames: list[Array], deadline: float
-    ) -> Stepwise[list[Finding]]:
+    ) -> Stepwise[list[dict[str, Any]]]:
+        """The fields of each frame's `ScreenResult`."""
+
         def classify(iq: Array) -> Array:
             if (left_s := deadline - time.monotonic()) <= 0:
                 raise DeadlineExceeded("the deadline passed before the classifier was asked")
@@ -53,4 +50,29 @@ class BoundGuard:
 
         yield
         screening = policy.screen(np.stack(frames), classify, options)
-        return [Finding(screening, row) for row in range(len(frames))]
+        return _fields(screening, self.card.classes)
+
+
+def _fields(found: Screening, classes: tuple[str, ...]) -> list[dict[str, Any]]:
+    guesses = np.array(classes)[found.classes]
+    columns = {
+        "verdict": np.select(
+            [found.unfamiliar, found.rejected, found.flagged],
+            [pb.VERDICT_UNFAMILIAR, pb.VERDICT_REJECTED, pb.VERDICT_RESTORED],
+            pb.VERDICT_CLEAN,
+        ),
+        "origin": np.select(
+            [~found.flagged, found.by_optimization],
+            [pb.ORIGIN_UNSPECIFIED, pb.ORIGIN_OPTIMIZATION],
+            pb.ORIGIN_GRADIENT,
+        ),
+        "label": np.where(found.rejected | found.unfamiliar, "", guesses),
+        "best_guess": guesses,
+        **found.scores,
+    }
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    results = [dict(zip(columns, row, strict=True)) for row in rows]
+    for row in np.flatnonzero(found.flagged):
+        samples = np.zeros_like(found.restored[row]) if found.rejected[row] else found.restored[row]
+        results[row]["frame"] = {"samples": to_bytes(samples)}
+    return results

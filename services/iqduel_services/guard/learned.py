@@ -13,10 +13,11 @@ from iqduel_services.guard.scores import kl_divergence, reconstruction_errors, s
 from iqduel_services.guard.screening import Classify, Options, Screening
 from iqduel_services.guard.thresholds import Thresholds
 from iqduel_services.models.compiled import Compiled
+from iqduel_services.models.frozen import frozen
 from iqduel_services.models.layers import frame_rms
 from iqduel_services.models.model import Model
 
-MIN_TRUST = 0.35
+MIN_TRUST = 0.2
 """A flagged frame is rejected when its restored class is less likely than this to be right."""
 
 
@@ -76,7 +77,7 @@ class LearnedPolicy:
     def __init__(self, model: Model) -> None:
         self.thresholds = Thresholds(**model.card.thresholds["learned"])
         self._max_novelty = model.card.thresholds["novelty"]
-        self._restorer = model.guard["restorer"]
+        self._restorer = frozen(model.guard["restorer"])
         self._detector = model.guard["detector"]
 
     def check(self, options: Options) -> None:

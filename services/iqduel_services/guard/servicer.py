@@ -8,11 +8,10 @@ import grpc
 
 from iqduel.errors import InvalidInput
 from iqduel.rpc.classifier import ClassifierClient
-from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
-from iqduel_services.guard.binding import BoundGuard, Finding
+from iqduel_services.guard.binding import BoundGuard
 from iqduel_services.guard.screening import Options
 from iqduel_services.guard.thresholds import DEFAULT_FALSE_ALARM
 from iqduel_services.guard.versions import Versions
@@ -23,7 +22,7 @@ from iqduel_services.runtime.catalog import Catalog, list_models
 from iqduel_services.runtime.requests import unpack
 from iqduel_services.runtime.work import Work, WorkQueue
 
-_BATCH_FRAMES = 128  # With its reconstructions, a batch is the classifier's largest request.
+_BATCH_FRAMES = 128  # With its reconstructions, this is the largest request that Predict takes.
 _FRAME_COST = 4
 _UNTOUCHED = (pb.VERDICT_CLEAN, pb.VERDICT_UNFAMILIAR)
 
@@ -68,11 +67,14 @@ class GuardServicer:
 
         response = pb.ScreenResponse(model_version=guard.version)
         for row, id in enumerate(ids):
-            result = response.results.add(verdict=pb.VERDICT_REJECTED, error=errors.get(row, ""))
+            if row in errors:
+                response.results.add(
+                    frame={"id": id}, error=errors[row], verdict=pb.VERDICT_REJECTED
+                )
+                continue
+            result = response.results.add(**findings[row])
             result.frame.id = id
-            if row in findings:
-                _report(result, findings[row], guard.card.classes)
-            if result.verdict in _UNTOUCHED and not request.omit_clean_samples:
+            if not request.omit_clean_samples and result.verdict in _UNTOUCHED:
                 result.frame.samples = request.frames[row].samples
         for verdict, count in Counter(result.verdict for result in response.results).items():
             name = pb.Verdict.Name(verdict).removeprefix("VERDICT_").lower()
@@ -85,22 +87,3 @@ def _options(request: pb.ScreenRequest) -> Options:
         raise InvalidInput("norm has no effect without the paper policy")
     false_alarm = request.false_alarm if request.HasField("false_alarm") else DEFAULT_FALSE_ALARM
     return Options(false_alarm, request.norm or Options.norm)
-
-
-def _report(result: pb.ScreenResult, finding: Finding, classes: tuple[str, ...]) -> None:
-    found, row = finding
-    result.best_guess = classes[found.classes[row]]
-    for name, scores in found.scores.items():
-        setattr(result, name, scores[row])
-    if found.unfamiliar[row]:
-        result.verdict = pb.VERDICT_UNFAMILIAR
-        return
-    if not found.flagged[row]:
-        result.verdict, result.label = pb.VERDICT_CLEAN, result.best_guess
-        return
-    result.origin = pb.ORIGIN_OPTIMIZATION if found.by_optimization[row] else pb.ORIGIN_GRADIENT
-    if found.rejected[row]:
-        result.frame.samples = bytes(found.restored[row].nbytes)
-    else:
-        result.verdict, result.label = pb.VERDICT_RESTORED, result.best_guess
-        result.frame.samples = to_bytes(found.restored[row])

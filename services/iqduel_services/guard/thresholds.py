@@ -13,7 +13,9 @@ DEFAULT_FALSE_ALARM = 0.05
 MIN_CLEAN_FRAMES = 40
 _RATES = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5)
 _FRAMES_PER_GROUP = 600
-_MAX_GROUPS = 12
+_MAX_GROUPS = 36
+_MIN_FRAMES_AN_SNR = 400
+_MAX_EXCESS_AT_AN_SNR = 1.4
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,27 @@ class Thresholds:
             )
         where = np.log(false_alarm), np.log(self.rates)
         return np.array([np.interp(*where, group) for group in self.scores], np.float32)
+
+    def evened_out(self, scores: Array, noise_level: Array, snr_db: Array) -> Thresholds:
+        """Raises the groups where one SNR's frames are flagged well above the rate.
+
+        Short frames at low SNRs all look equally noisy, and yet they score differently.
+        """
+        table, group = np.array(self.scores), np.searchsorted(self.edges, noise_level)
+        levels, counts = np.unique(snr_db, return_counts=True)
+        for level in levels[counts >= _MIN_FRAMES_AN_SNR]:
+            own = snr_db == level
+            home = np.bincount(group[own], minlength=len(table)) > 0.02 * own.sum()
+            for column, rate in enumerate(self.rates):
+                if rate * own.sum() >= 10:
+                    excess = scores[own] - table[group[own], column]
+                    table[home, column] += max(
+                        0, np.quantile(excess, 1 - _MAX_EXCESS_AT_AN_SNR * rate)
+                    )
+        # A lower rate never flags more.
+        return Thresholds(
+            self.rates, self.edges, np.maximum.accumulate(table[:, ::-1], axis=1)[:, ::-1].tolist()
+        )
 
     def raised_for(self, scores: Array, noise_level: Array) -> Thresholds:
         """Thresholds, none of them lower, whose rates also hold for these clean frames alone."""

@@ -17,12 +17,16 @@ class Versions:
     def __init__(self, store: Store, classifier: ClassifierClient) -> None:
         self._store = store
         self._classifier = classifier
+        self._newest: dict[str, int] = {}
         self._agreed: dict[str, int] = {}
         self._checks: dict[str, tuple[float, asyncio.Future[int]]] = {}
 
     async def agreed(self, name: str) -> int:
-        """Callers wait for the classifier's answer only while no version is agreed."""
-        self._store.served_versions(name)
+        """Callers wait for the classifier's answer only if the store has changed, or it failed."""
+        newest = self._store.served_versions(name)[0]
+        if self._newest.get(name) != newest:
+            self._newest[name] = newest
+            self._agreed.pop(name, None)
         started, check = self._checks.get(name, (0.0, None))
         due = name not in self._agreed or time.monotonic() > started + _RECHECK_S
         if check is None or (check.done() and due):

@@ -61,8 +61,9 @@ def _lstm(iq: KerasTensor) -> KerasTensor:
 
 
 def _deepconvnet(iq: KerasTensor) -> KerasTensor:
-    steps = layers.MaxPooling1D(2)(_conv(_conv(iq, 64, 3), 64, 3))
-    steps = layers.MaxPooling1D(2)(_conv(_conv(steps, 128, 3), 256, 3))
+    steps = layers.MaxPooling1D(2)(_conv(iq, 32, 3))
+    steps = layers.MaxPooling1D(4)(_conv(steps, 64, 3))
+    steps = _conv(_conv(steps, 128, 3), 256, 3)
     return layers.Dropout(0.5)(layers.Dense(512)(layers.Flatten()(steps)))
 
 

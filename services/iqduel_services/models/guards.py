@@ -14,19 +14,28 @@ def build_restorer(frame_length: int, classes: int) -> keras.Model:
 
     Outputs the restored frame, a summary of the whole frame that steers every step of the
     decoder, and its own logits: a second opinion that attacks on the classifier do not aim at.
+    The summary's first entry is trained to say whether the frame was attacked.
     """
     iq = keras.Input((frame_length, 2))
     size = _patch_size(frame_length)
-    fine = _conv(Patches(size)(iq), 32, 3)
-    coarse = _conv(_conv(Patches(2)(fine), 48, 1), 48, 3)
-    coarse = _conv(_conv(Patches(2)(coarse), 64, 1), 64, 3 if size <= 4 else 1)
-    context = layers.Dense(_CONTEXT, activation="relu")(layers.GlobalAveragePooling1D()(coarse))
-    opinion = layers.Dense(classes)(context)
+    if short := size <= 4:
+        fine = _conv(Patches(size)(iq), 64, 3)
+        coarse = _conv(_conv(fine, 64, 1), 64, 1)
+        coarse = _conv(_conv(Patches(2)(coarse), 80, 1), 80, 3)
+        coarse = _conv(_conv(Patches(2)(coarse), 112, 1), 112, 1)
+    else:
+        fine = _conv(Patches(size)(iq), 24, 3)
+        coarse = _conv(Patches(2)(fine), 40, 3)
+        coarse = _conv(Patches(2)(coarse), 64, 1)
+    summary = layers.Dense(_CONTEXT, activation="relu")(layers.GlobalAveragePooling1D()(coarse))
+    context = layers.Concatenate()([layers.Dense(1)(summary), summary])
+    opinion = layers.Dense(classes)(summary)
+    width = fine.shape[2]
 
-    steer = layers.Reshape((1, 32))(layers.Dense(32)(context))
-    gate = _unpatch(layers.Dense(4 * 32)(coarse), 4, fine.shape[1]) + steer
+    steer = layers.Reshape((1, width))(layers.Dense(width)(summary))
+    gate = _unpatch(layers.Dense(4 * width)(coarse), 4, fine.shape[1]) + steer
     # The gate picks, moment by moment, which linear filters of the input to add back.
-    filtered = layers.Conv1D(32, 3 if size <= 4 else 1, padding="same")(Patches(size)(iq))
+    filtered = layers.Conv1D(width, 3 if short else 1, padding="same")(Patches(size)(iq))
     change = layers.Dense(2 * size, kernel_initializer="zeros")(
         (filtered + fine) * layers.Activation("tanh")(gate)
     )

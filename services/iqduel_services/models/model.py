@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 import keras
@@ -14,6 +13,7 @@ from iqduel.card import Card
 from iqduel.frames import Array, fingerprints
 from iqduel_services.models import layers  # noqa: F401 - Registers the layers that files name.
 from iqduel_services.models.compiled import Compiled
+from iqduel_services.models.frozen import frozen
 
 CARD_FILE = "card.json"
 _CLASSIFIER_FILE = "classifier.keras"
@@ -31,16 +31,19 @@ class Model:
     guard: Mapping[str, keras.Model] = field(default_factory=dict)
     seen: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     """Fingerprints of the user's frames that training or calibration saw."""
+    network: keras.Model = field(init=False)
+    """The classifier as attacks and guards run it."""
+    features: keras.Model = field(init=False)
+    """Frames to the hidden layer that feature attacks work on, and the logits."""
+    logits: Compiled = field(init=False)
 
-    @cached_property
-    def logits(self) -> Compiled:
-        return Compiled(lambda iq: self.classifier(iq))
-
-    @cached_property
-    def features(self) -> keras.Model:
-        """Frames to the hidden layer that feature attacks work on, and the logits."""
-        layer = self.classifier.get_layer(self.card.feature_layer)
-        return keras.Model(self.classifier.input, [layer.output, self.classifier.output])
+    def __post_init__(self) -> None:
+        hidden = self.classifier.get_layer(self.card.feature_layer).output
+        features = frozen(keras.Model(self.classifier.input, [hidden, self.classifier.output]))
+        network = keras.Model(features.input, features.output[1])
+        object.__setattr__(self, "features", features)
+        object.__setattr__(self, "network", network)
+        object.__setattr__(self, "logits", Compiled(lambda iq: network(iq, training=False)))
 
     def having_seen(self, samples: Array) -> Model:
         return replace(self, seen=np.union1d(self.seen, fingerprints(samples)))

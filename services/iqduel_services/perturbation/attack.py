@@ -22,7 +22,7 @@ from iqduel_services.perturbation.settings import AWFGS, Settings
 from iqduel_services.perturbation.shaping import design_band
 from iqduel_services.runtime.steps import Stepwise
 
-_VIEWS_AT_ONCE = 128
+_VIEWS_AT_ONCE = 64
 
 
 class Job(NamedTuple):

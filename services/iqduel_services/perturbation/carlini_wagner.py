@@ -66,15 +66,13 @@ def _compiled(models: tuple[Model, ...]) -> tuple[Compiled, Compiled]:
         with tf.GradientTape() as tape:
             tape.watch(iq)
             sent = at_scale(iq, given)
-            leads = [
-                margin(m.classifier(sent), given["classes"], given["targeted"]) for m in models
-            ]
+            leads = [margin(m.network(sent), given["classes"], given["targeted"]) for m in models]
             lead = tf.reduce_min(leads, axis=0)[:, None, None]
         return lead, tape.gradient(lead, iq)
 
     def probe(iq: tf.Tensor, **given: tf.Tensor) -> tuple[tf.Tensor, ...]:
         lead, gradient = lead_and_gradient(iq, given)
-        logits = models[0].classifier(at_scale(iq, given))
+        logits = models[0].network(at_scale(iq, given))
         spread = tf.reduce_max(logits, 1) - tf.reduce_min(logits, 1)
         return lead, length(gradient) + 1e-12, spread[:, None, None]
 

@@ -57,7 +57,7 @@ def _compiled_step(model: Model) -> Compiled:
         copies = tf.repeat(iq + delta, count, axis=0)
         with tf.GradientTape() as tape:
             tape.watch(copies)
-            logits = model.classifier(at_scale(copies, given))
+            logits = model.network(at_scale(copies, given))
             own = tf.gather(logits, tf.repeat(given["classes"], count), batch_dims=1)
             behind = own - tf.gather(logits, given["rivals"], batch_dims=1)
         gradient = tape.gradient(behind, copies)
@@ -69,6 +69,6 @@ def _compiled_step(model: Model) -> Compiled:
         move = tf.gather(move, nearest + count * tf.range(frames))
         delta = project(delta + (1 + given["overshoot"]) * move, given["radius"], "l2")
         delta = within_peak(iq, delta, given["peak"])
-        return delta, model.classifier(at_scale(iq + delta, given))
+        return delta, model.network(at_scale(iq + delta, given))
 
     return Compiled(step)

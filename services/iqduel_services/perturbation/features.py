@@ -23,7 +23,7 @@ def compiled_references(models: tuple[Model, ...]) -> Compiled:
         frames, views = tf.shape(iq)[0], at_scale(apply_views(iq, drawn), drawn)
         found = {}
         for index, model in enumerate(models):
-            predicted = tf.argmax(model.classifier(at_scale(iq, drawn)), 1, tf.int32)
+            predicted = tf.argmax(model.network(at_scale(iq, drawn)), 1, tf.int32)
             with tf.GradientTape() as tape:
                 tape.watch(views)
                 features, logits = model.features(views)

@@ -41,7 +41,7 @@ def misclassify(models: tuple[Model, ...], views: tf.Tensor, given: Tensors) -> 
     frames = tf.size(given["classes"])
     classes = tf.repeat(given["classes"], tf.shape(views)[0] // frames)
     views = at_scale(views, given)
-    margins = [margin(m.classifier(views), classes, given["targeted"], smooth=True) for m in models]
+    margins = [margin(m.network(views), classes, given["targeted"], smooth=True) for m in models]
     per_view = tf.reshape(tf.stack(margins, axis=1), (frames, -1, len(models)))
     return tf.reduce_mean(-tf.reduce_logsumexp(-per_view, axis=2), axis=1)
 
@@ -65,7 +65,7 @@ def mislead_restorer(models: tuple[Model, ...], views: tf.Tensor, given: Tensors
 
 def _guard_margins(model: Model, iq: tf.Tensor, given: Tensors) -> tuple[tf.Tensor, ...]:
     judged, logits, restored = guard_of(model).assess(
-        iq, lambda frames: model.classifier(at_scale(frames, given)), given["thresholds"]
+        iq, lambda frames: model.network(at_scale(frames, given)), given["thresholds"]
     )
     before, after = (margin(z, given["classes"], given["targeted"]) for z in (logits, restored))
     trusted = judged.trust - np.log(MIN_TRUST / (1 - MIN_TRUST))

@@ -94,7 +94,7 @@ def _work(attack: Attack) -> Work[Job, Outcome]:
 
 def _given(message: Message) -> dict[str, Any]:
     """The fields that the caller set, as the core's types."""
-    given = {}
+    given: dict[str, Any] = {}
     for field, value in message.ListFields():
         if isinstance(value, pb.Band):
             given[field.name] = (value.low_hz, value.high_hz)

@@ -1,6 +1,22 @@
-"""How many batches run at once."""
+"""How the services use this machine."""
 
+import ctypes
 import os
+import platform
 
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 WORKERS = int(os.environ.get("IQDUEL_WORKERS") or min(max(_cores or 1, 2), 16))
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc handing each batch's buffers back, only to fault them in again for the next.
+
+    With few arenas, what it keeps is shared between threads and stops growing early.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_ARENA_MAX, WORKERS)

@@ -7,9 +7,12 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from inspect import iscoroutinefunction
 from pathlib import Path
+from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -68,11 +71,39 @@ class Exposure:
         return grpc.ssl_server_credentials([pair], client_ca, require_client_auth=bool(client_ca))
 
 
+class _RefuseMalformed(grpc.aio.ServerInterceptor):
+    """Answers INVALID_ARGUMENT, not UNKNOWN, to bytes that are not the method's request."""
+
+    def __init__(self) -> None:
+        self._handlers: dict[str, Any] = {}
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        method = handler_call_details.method
+        if method not in self._handlers:
+            handler = await continuation(handler_call_details)
+            if not (handler and iscoroutinefunction(handler.unary_unary)):
+                return handler
+
+            async def parse_and_answer(payload: bytes, context: Any) -> Any:
+                try:
+                    request = handler.request_deserializer(payload)
+                except DecodeError:
+                    await context.abort(
+                        grpc.StatusCode.INVALID_ARGUMENT, "the request is malformed"
+                    )
+                return await handler.unary_unary(request, context)
+
+            self._handlers[method] = grpc.unary_unary_rpc_method_handler(
+                parse_and_answer, response_serializer=handler.response_serializer
+            )
+        return self._handlers[method]
+
+
 class Server:
     """Binds when made. Add servicers to `grpc`, then `start`."""
 
     def __init__(self, exposure: Exposure, port: int) -> None:
-        self.grpc = grpc.aio.server(options=_OPTIONS)
+        self.grpc = grpc.aio.server(options=_OPTIONS, interceptors=[_RefuseMalformed()])
         self._health = health.aio.HealthServicer()
         address, credentials = exposure.address(port), exposure.credentials()
         try:

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 CAPACITY_PER_WORKER = 6_000
 """In forward passes of one frame: about half a second for a bundled model."""
 _MIN_CALL_COST = 16
+_MIN_LANE_COST = 32
 _TURN_S = 0.02
 
 
@@ -31,7 +32,7 @@ _TURN_S = 0.02
 class Work(Generic[Item, Result]):
     """Something to do to items. Calls with equal keys may share a batch."""
 
-    key: Hashable
+    key: object
     run: Callable[[list[Item], float], Stepwise[Sequence[Result]]]
     """Takes a batch and its last caller's deadline on the monotonic clock."""
     batch_items: int
@@ -43,6 +44,8 @@ class _Call:
     work: Work[Any, Any]
     items: Sequence[Any]
     deadline: float
+    share: int
+    """The most items that one batch takes from this call."""
     results: dict[int, Any] = field(default_factory=dict)
     taken: int = 0
     future: Future[list[Any]] = field(default_factory=Future)
@@ -90,8 +93,15 @@ class WorkQueue:
         cost = int(min(_MIN_CALL_COST + work.item_cost * len(items), self._capacity / 10))
         if self._admitted + 2 * cost > self._capacity:
             raise Overloaded(f"the {self._service} service is overloaded; try again shortly")
-        call = _Call(work, items, deadline)
-        lanes = min(len(self._threads), math.ceil(len(items) / work.batch_items))
+        # A call with the threads to itself is spread over them.
+        lanes = 1 if self._admitted and len(items) <= work.batch_items else len(self._threads)
+        lanes = max(1, min(lanes, int(work.item_cost * len(items) / _MIN_LANE_COST), len(items)))
+        call = _Call(
+            work,
+            items,
+            deadline,
+            share=math.ceil(len(items) / lanes) if lanes > 1 else work.batch_items,
+        )
         self._admitted += cost
         try:
             with metrics.QUEUE_CALLS.labels(self._service).track_inprogress():
@@ -133,9 +143,11 @@ class WorkQueue:
     def _gather(self, owner: _Call) -> _Batch:
         work = owner.work
         members: list[tuple[_Call, int]] = []
-        for call in (owner, *self._turns) if self._batching else (owner,):
+        for call in dict.fromkeys((owner, *self._turns)) if self._batching else (owner,):
             if isinstance(call, _Call) and call.waiting and call.work.key == work.key:
-                end = min(len(call.items), call.taken + work.batch_items - len(members))
+                end = min(
+                    len(call.items), call.taken + min(call.share, work.batch_items - len(members))
+                )
                 members += [(call, index) for index in range(call.taken, end)]
                 call.taken = end
             if len(members) == work.batch_items:

@@ -85,7 +85,7 @@ def diagnose(
         if (
             accuracy := np.mean(predict(other, frames.samples) == frames.labels)
         ) > own + _MUCH_BETTER:
-            yield f"--scale {scale} scores much better on a sample of the data: {accuracy:.0%} against {own:.0%}"
+            yield f"--scale {scale} scores much better: {accuracy:.0%} against {own:.0%}"
 
     # Negating a row leaves every scaling as it was.
     samples = frames.samples[:64]

@@ -58,7 +58,7 @@ def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
     """
     steps = int(rng.choice([3, 5, 10]))
     overshoot = float(rng.choice([0.005, 0.02, 0.02, 0.1]))
-    choices = [
+    choices: list[tuple[float, int, dict[str, Any], tuple[float, float]]] = [
         (0.10, HARMLESS, {"attack": "noise"}, (-25, -10)),
         (0.22, GRADIENT, {"attack": "fgsm"}, (-24, -6)),
         (0.14, GRADIENT, {"attack": "i-fgsm", "steps": steps}, (-26, -8)),

@@ -38,10 +38,10 @@ class Recipe:
 
 
 RECIPES = {
-    "hop-cldnn": Recipe("hop", "cldnn", 32_000, 8_000, 3_000),
-    "hop-resnet": Recipe("hop", "resnet", 32_000, 8_000, 1_500),
-    "hop-lstm": Recipe("hop", "lstm", 32_000, 10_000, 1_500),
-    "fixed-cnn": Recipe("fixed", "cnn", 1_200_000, 24_000, 9_000),
+    "hop-cldnn": Recipe("hop", "cldnn", 32_000, 8_000, 2_500),
+    "hop-resnet": Recipe("hop", "resnet", 32_000, 8_000, 1_200),
+    "hop-lstm": Recipe("hop", "lstm", 32_000, 10_000, 1_200),
+    "fixed-cnn": Recipe("fixed", "cnn", 1_200_000, 24_000, 20_000),
 }
 
 

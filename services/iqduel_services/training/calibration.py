@@ -18,7 +18,7 @@ from iqduel_services.models.model import Model
 _CLEAN_BUT_UNFAMILIAR = 0.001
 
 
-def calibrate(model: Model, captures: Sequence[Array]) -> Model:
+def calibrate(model: Model, captures: Sequence[Array], snr_db: Array | None = None) -> Model:
     """From frames that no network was trained on. The rates hold in each capture by itself.
 
     What counts as unfamiliar is set once, after training: new thresholds do not teach the
@@ -38,6 +38,8 @@ def calibrate(model: Model, captures: Sequence[Array]) -> Model:
             f"got {familiar.sum()}, and {(~familiar).sum()} unfamiliar ones"
         )
     learned = Thresholds.calibrate(scores[familiar], noise_level[familiar])
+    if snr_db is not None:
+        learned = learned.evened_out(scores[familiar], noise_level[familiar], snr_db[familiar])
     capture_of = np.repeat(np.arange(len(captures)), [len(capture) for capture in captures])
     for capture in np.unique(capture_of[familiar]) if len(captures) > 1 else ():
         own = familiar & (capture_of == capture)
@@ -54,7 +56,7 @@ def compiled_clues(model: Model, restorer: keras.Model) -> Compiled:
 
     def measure(iq: tf.Tensor, gain: tf.Tensor) -> tuple[tf.Tensor, ...]:
         seen = examine(restorer, iq)
-        logits, restored_logits = (model.classifier(x * gain) for x in (iq, seen.restored))
+        logits, restored_logits = (model.network(x * gain) for x in (iq, seen.restored))
         clues = all_clues(seen.clues, seen.opinion, logits, restored_logits)
         return clues, seen.noise_level, tf.argmax(restored_logits, axis=1)
 

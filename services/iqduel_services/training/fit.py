@@ -66,8 +66,8 @@ def fit(
     optimizer.build(weights)
     state = network.variables + optimizer.variables
     if saved := run.restore(stage):
-        for variable, value in zip(state, saved, strict=True):
-            variable.assign(value)
+        for variable, array in zip(state, saved, strict=True):
+            variable.assign(array)
 
     @tf.function
     def descend(*arrays: tf.Tensor) -> tf.Tensor:

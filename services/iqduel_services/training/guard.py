@@ -18,7 +18,7 @@ from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.sources import Source
 
 _BATCH_FRAMES = 128
-_EXAMPLES_PER_STEP = 16
+_EXAMPLES_PER_STEP = 28
 _FIDELITY = 10.0
 """The restorer's weight on being close to the clean frame, against being classified rightly."""
 
@@ -30,7 +30,7 @@ def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
     keras.utils.set_random_seed(run.seed)
     examples = make_examples(run, model, source, max(1024, _EXAMPLES_PER_STEP * steps))
     # The detector must see how the restorer treats attacks that it was not trained on.
-    split = len(examples.clean) * 6 // 10
+    split = len(examples.clean) * 3 // 4
     first = Examples(*(column[:split] for column in examples))
     second = Examples(*(column[split:] for column in examples))
 
@@ -40,7 +40,9 @@ def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
         "detector": _train_detector(run, model, restorer, second, steps),
         **_train_paper_autoencoders(run, source, first, steps // 6 + 1),
     }
-    return calibrate(replace(model, guard=networks), [source.held_out.samples])
+    return calibrate(
+        replace(model, guard=networks), [source.held_out.samples], source.held_out.snr_db
+    )
 
 
 def _train_restorer(
@@ -57,16 +59,21 @@ def _train_restorer(
             np.concatenate([examples.clean[rows], iq]),
             np.concatenate([examples.rms[rows], rms(samples)[..., None]], dtype=np.float32),
             np.concatenate([examples.classes[rows], classes]),
+            np.r_[examples.kinds[rows] != HARMLESS, np.zeros(len(iq))].astype(np.float32),
         )
 
     def loss(
-        changed: tf.Tensor, clean: tf.Tensor, gain: tf.Tensor, classes: tf.Tensor
+        changed: tf.Tensor,
+        clean: tf.Tensor,
+        gain: tf.Tensor,
+        classes: tf.Tensor,
+        attacked: tf.Tensor,
     ) -> tf.Tensor:
-        restored, _, opinion = restorer(changed, training=True)
-        wrong = _cross_entropy(classes, model.classifier(restored * gain)) + _cross_entropy(
-            classes, opinion
-        )
-        return wrong + _FIDELITY * _mean_square(restored - clean)
+        restored, context, opinion = restorer(changed, training=True)
+        wrong = _cross_entropy(classes, model.network(restored * gain))
+        wrong += _cross_entropy(classes, opinion)
+        missed = tf.nn.sigmoid_cross_entropy_with_logits(attacked, context[:, 0])
+        return wrong + 2 * missed + _FIDELITY * _mean_square(restored - clean)
 
     fit(run, "restorer", restorer, loss, batch, steps, learning_rate=5e-3)
     return restorer

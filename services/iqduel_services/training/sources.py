@@ -82,14 +82,7 @@ def _classes_of(frames: Frames) -> tuple[str, ...]:
 
 def with_known_labels(frames: Frames, card: Card) -> Frames:
     """The frames with every label in the card's spelling."""
-    if frames.labels is None or (frames.labels == "").any():
-        raise InvalidInput("every frame needs a label")
-    labels = card.spell(frames.labels)
-    if (unknown := labels == "").any():
-        raise InvalidInput(
-            f"the data has the class {str(frames.labels[unknown][0])!r}, and the model only {', '.join(card.classes)}"
-        )
-    return replace(frames, labels=labels)
+    return replace(frames, labels=card.known_labels(frames.labels))
 
 
 def check_test_frames(tests: Frames, training: Frames) -> Frames:

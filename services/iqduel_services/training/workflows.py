@@ -23,7 +23,7 @@ from iqduel_services.training.guard import train_guard
 from iqduel_services.training.sources import DataSet
 
 DEFAULT_EPOCHS = 40
-_DEFAULT_STEPS = (300, 16_000)
+_DEFAULT_STEPS = (300, 12_000)
 
 
 def train(
@@ -41,7 +41,7 @@ def train(
     source = DataSet(frames)
     steps = -(-(len(frames) - len(source.held_out)) * (epochs or DEFAULT_EPOCHS) // BATCH_FRAMES)
     steps = steps if epochs else int(np.clip(steps, *_DEFAULT_STEPS))
-    guard_steps = steps // 3 + 1 if guard_steps is None else guard_steps
+    guard_steps = steps // 2 if guard_steps is None else guard_steps
     recipe = {
         "architecture": architecture,
         "steps": steps,
@@ -97,7 +97,7 @@ def _resumable(
     """Checkpoints are named by all that the run depends on, and kept until it is published."""
     digest = hashlib.sha256(json.dumps(recipe).encode())
     for array in inputs:
-        digest.update(b"" if array is None else np.ascontiguousarray(array).view(np.uint8))
+        digest.update(b"" if array is None else array.tobytes())
     folder = store.root / ".checkpoints" / name
     yield Run(recipe["seed"], folder / digest.hexdigest()[:16], progress)
     shutil.rmtree(folder, ignore_errors=True)

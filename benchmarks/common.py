@@ -1,0 +1,44 @@
+"""What the benchmarks share. Each prints Markdown tables, for the docs."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import iqduel
+from iqduel.frames import Array
+
+SEED = 2024
+"""No model was trained or tuned on these frames."""
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--store", type=Path, help="the model store, if not the default")
+    return options
+
+
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def percent(hits: Array) -> str:
+    return f"{100 * np.mean(hits):.1f}" if len(hits) else "n/a"
+
+
+def right(duel: iqduel.Duel, frames: iqduel.Frames, model: str) -> Array:
+    return duel.classify(frames, model).labels == frames.labels
+
+
+def frames_per_s(frames: int, call: Callable[[], object], seconds: float = 2.0) -> float:
+    """From the median time of a call, after one to warm up."""
+    call()
+    times: list[float] = []
+    while sum(times) < seconds or len(times) < 2:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return frames / float(np.median(times))

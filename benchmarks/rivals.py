@@ -1,0 +1,144 @@
+"""iqduel through gRPC beside ART and Foolbox in process, on one network and equal settings.
+
+Needs: pip install adversarial-robustness-toolbox==1.20.1 foolbox==3.3.4
+"""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import iqduel
+from common import SEED, frames_per_s, parser, percent, table
+from iqduel.frames import Array, from_iq, psr_db, to_iq, unit_power
+
+EPSILON = (0.1 / 2) ** 0.5  # PSR -10 dB on frames of unit power.
+BOUNDS = (-8.0, 8.0)
+Rival = Callable[[Array, Array], Array]
+
+
+def rivals(name: str) -> dict[str, dict[str, Rival]]:
+    """By attack and library: a function from frames and class numbers to attacked frames."""
+    # Foolbox calls this, and NumPy 2 removed it.
+    vars(np)["find_common_type"] = lambda arrays, scalars: np.result_type(*arrays, *scalars)
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # TensorFlow's default, which suits them better.
+    import foolbox
+    import keras
+    import tensorflow as tf
+    from art.attacks import evasion
+    from art.estimators.classification import TensorFlowV2Classifier
+
+    from iqduel_services.models.model import Model
+    from iqduel_services.models.store import BUNDLED
+
+    network = Model.load(BUNDLED / name).classifier
+    loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+    classes = network.output.shape[1]
+    estimator = TensorFlowV2Classifier(
+        network, classes, network.input.shape[1:], loss, clip_values=BOUNDS
+    )
+    compiled = foolbox.TensorFlowModel(tf.function(lambda iq: network(iq)), BOUNDS)  # noqa: PLW0108
+
+    def art(attack: Any) -> Rival:
+        return lambda iq, labels: attack.generate(iq, np.eye(classes, dtype=np.float32)[labels])
+
+    def fool(attack: Any, epsilon: float | None = None) -> Rival:
+        return lambda iq, labels: attack(
+            compiled, tf.constant(iq), tf.constant(labels), epsilons=epsilon
+        )[1].numpy()
+
+    quiet = {"batch_size": 256, "verbose": False}
+    return {
+        "fgsm": {
+            "ART": art(evasion.FastGradientMethod(estimator, eps=EPSILON, batch_size=256)),
+            "Foolbox": fool(foolbox.attacks.FGSM(), EPSILON),
+        },
+        "pgd": {
+            "ART": art(
+                evasion.ProjectedGradientDescent(
+                    estimator,
+                    eps=EPSILON,
+                    eps_step=EPSILON / 4,
+                    max_iter=10,
+                    num_random_init=1,
+                    **quiet,
+                )
+            ),
+            "Foolbox": fool(foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=10), EPSILON),
+        },
+        "deepfool": {
+            "ART": art(evasion.DeepFool(estimator, max_iter=50, epsilon=0.02, **quiet)),
+            "Foolbox": fool(foolbox.attacks.L2DeepFoolAttack(steps=50, overshoot=0.02)),
+        },
+        "cw": {
+            "ART": art(
+                evasion.CarliniL2Method(
+                    estimator, binary_search_steps=5, max_iter=40, initial_const=1.0, **quiet
+                )
+            ),
+            "Foolbox": fool(
+                foolbox.attacks.L2CarliniWagnerAttack(5, 40, stepsize=0.002, initial_const=1.0)
+            ),
+        },
+    }
+
+
+def strength(duel: iqduel.Duel, model: str, frames: iqduel.Frames, labels: Array) -> str:
+    rows = []
+    for attack, libraries in rivals(model).items():
+        count = 48 if attack in ("cw", "deepfool") else len(frames)
+        some, cap = frames[:count], 20 if attack in ("cw", "deepfool") else -10
+        results = [duel.perturb(some, model, attack=attack, psr_db=cap).samples]
+        results += [from_iq(run(to_iq(some.samples), labels[:count])) for run in libraries.values()]
+        cells = []
+        for sent in results:
+            fooled = duel.classify(sent, model).labels != some.labels
+            used = np.median(psr_db(some.samples, sent)[fooled]) if fooled.any() else np.nan
+            cells.append(f"{percent(fooled)}% at {used:.1f} dB")
+        rows.append([attack, *cells])
+    return table(["Success, and its median PSR", "iqduel", "ART", "Foolbox"], rows)
+
+
+def speed(
+    duel: iqduel.Duel, model: str, frames: iqduel.Frames, labels: Array
+) -> list[list[object]]:
+    rows: list[list[object]] = []
+    libraries = rivals(model)["pgd"].values()
+    for batch in (1, 32, 256):
+        ours = frames_per_s(batch, partial(duel.perturb, frames[:batch], model, attack="pgd"))
+        theirs = [
+            frames_per_s(batch, partial(run, to_iq(frames.samples[:batch]), labels[:batch]))
+            for run in libraries
+        ]
+        rows.append(
+            [
+                model,
+                batch,
+                f"{ours:,.0f}",
+                *(f"{rate:,.0f} ({ours / rate:.1f}×)" for rate in theirs),
+            ]
+        )
+    return rows
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("part", choices=["strength", "speed"])
+    given, rows = options.parse_args(), []
+    with iqduel.local(given.store) as duel:
+        for model in ("fixed-cnn", "hop-cldnn") if given.part == "speed" else ("hop-cldnn",):
+            frames = iqduel.simulate(model.split("-")[0], 256, 10, SEED)
+            frames = frames.with_samples(unit_power(frames.samples))
+            labels = np.arange(len(frames)) % len(duel.card(model).classes)
+            if given.part == "strength":
+                print(strength(duel, model, frames, labels))
+            else:
+                rows += speed(duel, model, frames, labels)
+    if rows:
+        print(table(["PGD, frames/s", "Batch", "iqduel", "ART", "Foolbox, compiled"], rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""How easily the classifier is fooled."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from iqduel.evaluation.rates import Rate, balanced, rate_of
+from iqduel.evaluation.study import FIXED_BUDGET, Study
+from iqduel.frames import Array
+from iqduel.signals.channel import Channel
+from iqduel.signals.link import QpskLink
+from iqduel.signals.simulate import simulate
+
+Section = dict[str, Any]
+TRANSFER_PSR_DB = -5.0
+_AIR_PSR_DB = (-13.0, -10.0, -7.0)
+_MAX_SNR_GROUPS = 26
+
+
+def clean_accuracy(study: Study) -> Section:
+    return _scored(study, study.predicted, np.arange(len(study.frames)))
+
+
+def under_attack(study: Study) -> Section:
+    """Every attack at the headline budget, and at each budget of the sweep."""
+    plan, rows = study.plan, study.attacked
+    truth, attacks = study.truth[rows], {}
+    survived = study.predicted[rows] == truth
+    for attack in ("noise", *plan.attacks):
+        trial = study.trial(attack, plan.psr_db)
+        changed = trial.psr_db[np.isfinite(trial.psr_db)]
+        attacks[attack] = _scored(study, trial.labels, rows) | {
+            "median_psr_db": float(np.median(changed)) if changed.size else None,
+            "unchanged": study.rate(np.isneginf(trial.psr_db), rows),
+            "by_psr": [
+                {"psr_db": psr_db, **study.rate(_right_at(study, attack, psr_db), rows)}
+                for psr_db in sorted({plan.psr_db, *plan.sweep_psr_db})
+            ],
+        }
+        survived &= trial.labels == truth
+    return {
+        "path": "digital",
+        "unattacked": _scored(study, study.predicted[rows], rows),
+        "attacks": attacks,
+        "worst_case": {
+            "accuracy": study.rate(survived, rows),
+            "balanced_accuracy": balanced(survived, truth),
+        },
+    }
+
+
+def attack_times(study: Study) -> dict[str, float]:
+    """Milliseconds a frame, through the service."""
+    trials = {attack: study.trial(attack, study.plan.psr_db) for attack in study.plan.attacks}
+    return {
+        attack: 1000 * float(trial.seconds) / len(trial.labels) for attack, trial in trials.items()
+    }
+
+
+def transfer(study: Study, others: list[str]) -> Section:
+    """Mobility is the share of frames that fool their source which fool the target too."""
+    everything = np.arange(len(study.frames))
+    rows = everything[study.strong(everything)][: 2 * study.plan.costly_frames]
+    frames, names, entries = study.frames[rows], [study.model, *others], []
+    for source in names:
+        for attack in ("noise", "pgd", "awfgs-mifgsm"):
+            trial = study.trial(attack, TRANSFER_PSR_DB, frames, source)
+            for target in names:
+                right = study.duel.classify(trial.samples, target).labels == frames.labels
+                mobility = study.rate(~right[trial.succeeded], rows[trial.succeeded])
+                entries.append(
+                    {
+                        "attack": attack,
+                        "source": source,
+                        "target": target,
+                        "accuracy": study.rate(right, rows),
+                        "mobility": mobility,
+                    }
+                )
+    return {"path": "digital", "psr_db": TRANSFER_PSR_DB, "models": names, "entries": entries}
+
+
+def over_the_air(study: Study, simulator: str) -> Section:
+    """Noise-free frames are perturbed, and then each goes through its own channel."""
+    count, seed, channel = study.plan.costly_frames, study.plan.seed, Channel()
+    classes = [name for name in study.card.classes if name != "noise"]
+    frames = simulate(simulator, 2 * count, None, seed, classes)
+    link = QpskLink.simulate(count // 3, seed) if simulator == "hop" else None
+
+    def heard(samples: Array) -> dict[str, Rate]:
+        received = channel.apply(frames.with_samples(samples), seed)
+        found = {
+            "accuracy": rate_of(study.duel.classify(received, study.model).labels == frames.labels)
+        }
+        if study.card.thresholds:
+            screened = study.duel.screen(received, study.model)
+            found |= {
+                "flagged": rate_of(screened.flagged),
+                "guarded_accuracy": rate_of(screened.labels == frames.labels),
+            }
+        return found
+
+    entries = []
+    ways: dict[str, tuple[str, dict[str, Any]]] = {
+        "noise": ("noise", {}),
+        "pgd": ("pgd", {"norm": "l2", "steps": 20}),
+        "pgd, over_the_air": ("pgd", {"over_the_air": True}),
+    }
+    for name, (attack, options) in ways.items():
+        for psr_db in _AIR_PSR_DB:
+            entry = {
+                "attack": name,
+                "psr_db": psr_db,
+                **heard(study.trial(attack, psr_db, frames, **options).samples),
+            }
+            if link:
+                entry["link_loss_db"] = min(
+                    link.loss_db(study.trial(attack, psr_db, link.frames, **options).samples), 99.0
+                )
+            entries.append(entry)
+    return {
+        "path": "over the air",
+        "snr_db": channel.snr_db,
+        "clean": heard(frames.samples),
+        "entries": entries,
+    }
+
+
+def warnings_about(section: Section) -> Iterator[str]:
+    """Signs that the gradients are misleading, so that the model only seems robust."""
+    attacks = section["attacks"]
+    for name in (name for name in attacks if name != "noise"):
+        curve = attacks[name]["by_psr"]
+        for point, noise in zip(curve, attacks["noise"]["by_psr"], strict=True):
+            if name in FIXED_BUDGET and point["low"] > noise["high"]:
+                yield f"Noise does more harm than {name} at {point['psr_db']:g} dB."
+        for less, more in combinations(curve, 2):
+            if more["low"] > less["high"]:
+                yield f"{name} does less harm at {more['psr_db']:g} than at {less['psr_db']:g} dB."
+                break
+    if "fgsm" in attacks and (stuck := attacks["fgsm"]["unchanged"])["count"]:
+        yield f"The gradient is zero on {stuck['count']} of {stuck['total']} frames."
+
+
+def _right_at(study: Study, attack: str, psr_db: float) -> Array:
+    truth = study.truth[study.attacked]
+    if attack in ("noise", *FIXED_BUDGET) or psr_db == study.plan.psr_db:
+        return study.trial(attack, psr_db).labels == truth
+    # A minimal attack succeeds within a budget if what it found under the widest cap fits.
+    widest = study.trial(attack, max(study.plan.psr_db, *study.plan.sweep_psr_db))
+    return ~(widest.succeeded & (widest.psr_db <= psr_db))
+
+
+def _scored(study: Study, labels: Array, rows: Array) -> Section:
+    truth, classes = study.truth[rows], study.card.classes
+    right, by_snr = labels == truth, []
+    if study.frames.snr_db is not None and (known := np.isfinite(study.frames.snr_db[rows])).any():
+        levels = study.frames.snr_db[rows]
+        # With few frames, or measured SNRs, neighbouring levels are pooled.
+        distinct = np.unique(levels[known])
+        for group in np.array_split(
+            distinct, np.clip(len(rows) // 40, 1, min(len(distinct), _MAX_SNR_GROUPS))
+        ):
+            inside = np.isin(levels, group)
+            by_snr.append(
+                {"snr_db": float(group.mean()), **study.rate(right[inside], rows[inside])}
+            )
+    return {
+        "accuracy": study.rate(right, rows),
+        "balanced_accuracy": balanced(right, truth),
+        "by_snr": by_snr,
+        "confusion": [
+            [int(np.sum((truth == t) & (labels == p))) for p in classes] for t in classes
+        ],
+    }

@@ -1,0 +1,110 @@
+"""Runs every part of an evaluation that applies, and writes its folder."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iqduel.evaluation import attacks, defence
+from iqduel.evaluation.report import write_report
+from iqduel.evaluation.study import Plan, Study
+from iqduel.files.atomic import staged
+from iqduel.frames import Array, Frames
+from iqduel.rpc.duel import Duel
+
+OUTPUTS = ("report.html", "results.json")
+
+
+def evaluate(
+    duel: Duel,
+    model: str,
+    folder: Path,
+    plan: Plan,
+    data: Frames | None = None,
+    data_name: str = "",
+    announce: Callable[[str], None] = lambda _step: None,
+) -> dict[str, Any]:
+    """Returns what results.json holds. Run again after an interruption, it resumes."""
+    study = Study(duel, model, data, plan, folder / ".progress", announce)
+    card = study.card
+    results: dict[str, Any] = {
+        "format_version": 1,
+        "iqduel_version": version("iqduel"),
+        "model": {
+            "name": model,
+            "version": study.version,
+            "classes": card.classes,
+            "recipe": card.recipe,
+        },
+        "data": {
+            "source": data_name or f"the {study.simulator} simulator",
+            "frames": len(study.frames),
+            "runs": len(np.unique(study.runs)),
+        },
+        "settings": asdict(plan),
+        "clean": attacks.clean_accuracy(study),
+        "digital": attacks.under_attack(study),
+        "left_out": {},
+    }
+    results["warnings"] = list(attacks.warnings_about(results["digital"]))
+    results["attack_ms_per_frame"] = attacks.attack_times(study)
+
+    shape = card.classes, card.frame_length
+    others = [
+        m.name
+        for m in duel.models()
+        if m.name != model and (tuple(m.classes), m.frame_length) == shape
+    ]
+    too_small = "" if plan.costly_frames else "this report is a small one"
+    no_guard = "" if card.thresholds else "the model has no guard"
+    parts: dict[str, tuple[str, Callable[[], Any]]] = {
+        "transfer": (
+            too_small or ("" if others else "no other model has these classes"),
+            lambda: attacks.transfer(study, others),
+        ),
+        "over_the_air": (
+            too_small
+            or (
+                ""
+                if study.simulator
+                else "it needs noise-free frames, and no simulator makes these classes"
+            ),
+            lambda: attacks.over_the_air(study, study.simulator or ""),
+        ),
+        "guard": (no_guard, lambda: defence.guard(study)),
+        "against_guard": (no_guard, lambda: defence.against_guard(study)),
+    }
+    for name, (obstacle, measure) in parts.items():
+        if obstacle:
+            results["left_out"][name] = obstacle
+        else:
+            results[name] = measure()
+
+    announce("drawing")
+    with staged([folder / name for name in OUTPUTS], overwrite=True) as (report, numbers):
+        numbers.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+        write_report(results, _example(study), card.sample_rate_hz, report, folder / "figures")
+    shutil.rmtree(folder / ".progress")
+    return results
+
+
+def _example(study: Study) -> dict[str, Array]:
+    """One frame at each stage, by caption: if possible, one that was fooled and restored."""
+    rows, trial = study.attacked, study.trial("pgd", study.plan.psr_db)
+    merit = 100.0 * (study.predicted[rows] == study.truth[rows]) + 100 * trial.succeeded
+    if study.frames.snr_db is not None:
+        merit += np.nan_to_num(study.frames.snr_db[rows]).clip(-40, 40)
+    screened = study.duel.screen(trial.samples, study.model) if study.card.thresholds else None
+    row = int(np.argmax(merit + (100 * (screened.verdicts == "restored") if screened else 0)))
+    stages = {
+        f"Clean: {study.predicted[row]}": study.frames.samples[row],
+        f"PGD: {trial.labels[row]}": trial.samples[row],
+    }
+    if screened and screened.verdicts[row] == "restored":
+        stages[f"Restored: {screened.labels[row]}"] = screened.samples[row]
+    return stages

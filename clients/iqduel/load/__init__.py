@@ -1,0 +1,1 @@
+"""Load tests that always end, and that check what comes back."""

@@ -1,0 +1,26 @@
+# BASE_IMAGE needs Python 3.11 or later, with venv.
+ARG BASE_IMAGE=python:3.11-slim
+
+FROM ${BASE_IMAGE} AS build
+# --no-index installs only from deploy/wheels.
+ARG PIP_OPTIONS=""
+ARG EXTRA_PACKAGES=""
+WORKDIR /src
+COPY deploy/wheels wheels
+COPY pyproject.toml constraints.txt ./
+RUN python3 -m venv /opt/iqduel \
+ && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*p['dependencies'], *p['optional-dependencies']['server'], sep='\n')" > requirements.txt \
+ && /opt/iqduel/bin/pip install --no-cache-dir --find-links wheels ${PIP_OPTIONS} \
+      --constraint constraints.txt --requirement requirements.txt ${EXTRA_PACKAGES}
+COPY README.md LICENSE ./
+COPY clients clients
+COPY services services
+RUN /opt/iqduel/bin/pip install --no-cache-dir --find-links wheels ${PIP_OPTIONS} --no-deps .
+
+FROM ${BASE_IMAGE}
+RUN useradd --uid 10001 --no-create-home iqduel && install --directory --owner iqduel /models
+COPY --from=build /opt/iqduel /opt/iqduel
+ENV PATH=/opt/iqduel/bin:$PATH IQDUEL_STORE=/models HOME=/tmp
+USER 10001
+ENTRYPOINT ["iqduel"]

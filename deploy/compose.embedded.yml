@@ -1,0 +1,16 @@
+# The embedded classifier in place of TensorFlow Serving, whose image is for amd64 only.
+services:
+  classifier:
+    image: ${IQDUEL_IMAGE:-iqduel}
+    pull_policy: never
+    entrypoint: [iqduel]
+    command: [serve, classifier]
+    read_only: true
+    tmpfs: [/tmp]
+    stop_grace_period: 25s
+    environment:
+      IQDUEL_HOST: 0.0.0.0
+      IQDUEL_INSECURE: "true"
+      IQDUEL_METRICS_PORT: "9100"
+    healthcheck:
+      test: [CMD, python, -m, iqduel_services.probe, "localhost:8500"]

@@ -1,0 +1,51 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: iqduel-guard}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/name: iqduel-guard}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: iqduel-guard}}
+    spec:
+      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      enableServiceLinks: false # Their variables would clash with IQDUEL_GUARD_PORT.
+      initContainers:
+        - name: store
+          image: iqduel
+          args: [init-store]
+          volumeMounts: [{name: models, mountPath: /models}]
+      containers:
+        - name: guard
+          image: iqduel
+          args: [serve, guard, --host=0.0.0.0, --insecure, --metrics-port=9100]
+          env:
+            - {name: IQDUEL_WORKERS, value: "2"}
+            - {name: IQDUEL_CLASSIFIER, value: "iqduel-classifier:8500"}
+          ports: [{name: grpc, containerPort: 8520}, {name: metrics, containerPort: 9100}]
+          volumeMounts: [{name: models, mountPath: /models, readOnly: true}]
+          startupProbe: {grpc: {port: 8520}, periodSeconds: 2, failureThreshold: 90}
+          readinessProbe: {grpc: {port: 8520}, periodSeconds: 5, timeoutSeconds: 3}
+          livenessProbe: {grpc: {port: 8520}, periodSeconds: 10, timeoutSeconds: 5}
+          resources: {requests: {cpu: "2", memory: 1Gi}, limits: {memory: 3Gi}}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+      volumes:
+        - {name: models, persistentVolumeClaim: {claimName: iqduel-models}}
+---
+# Headless, so that clients see every replica and balance over them.
+apiVersion: v1
+kind: Service
+metadata: {name: iqduel-guard}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: iqduel-guard}
+  ports: [{name: grpc, port: 8520}]
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: iqduel-guard}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: iqduel-guard}
+  minReplicas: 2
+  maxReplicas: 10
+  metrics:
+    - type: Resource
+      resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}

@@ -1,0 +1,151 @@
+"""Attacks on a linear classifier, where the right answer is known exactly."""
+
+from functools import cache
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import iqduel
+from iqduel.frames import to_iq
+from iqduel.signals.baseband import white_noise
+from iqduel_services.models.model import Model
+from iqduel_services.perturbation import objectives
+from iqduel_services.perturbation.attack import Attack
+from iqduel_services.perturbation.budget import add_within_budget
+from iqduel_services.perturbation.descent import compiled_steps
+from iqduel_services.perturbation.settings import resolve
+from iqduel_services.perturbation.whitening import whitening_matrix
+from iqduel_services.runtime.steps import finish
+from support import measured_psr_db
+
+LENGTH = 32
+WEIGHTS = np.random.default_rng(0).normal(size=(2 * LENGTH, 3)).astype(np.float32)
+FRAMES = white_noise(np.random.default_rng(1), (16, LENGTH))
+ATTACKS = ["awfgs-mifgsm", "fgsm", "i-fgsm", "mi-fgsm", "pgd", "cw", "deepfool", "noise"]
+
+
+@cache
+def linear(gain=1.0, bias=0.0):
+    iq = keras.Input((LENGTH, 2))
+    dense = keras.layers.Dense(3)
+    network = keras.Model(iq, dense(keras.layers.Flatten(name="features")(iq)))
+    dense.set_weights([gain * WEIGHTS, np.array([bias, 0, 0])])
+    return Model(iqduel.Card(("a", "b", "c"), LENGTH, scale="none"), network)
+
+
+def run(model, frames, snr_db=None, **options):
+    attack = Attack((model,), resolve(**options))
+    outcomes = finish(attack.run([attack.job(x, i, snr_db=snr_db) for i, x in enumerate(frames)]))
+    return np.array([o.samples for o in outcomes]), np.array([o.succeeded for o in outcomes])
+
+
+def distance_to_boundary(frames, bias=0.0, confidence=0.0):
+    logits = to_iq(frames).reshape(len(frames), -1) @ WEIGHTS + [bias, 0, 0]
+    slopes = np.linalg.norm(WEIGHTS[:, :, None] - WEIGHTS[:, None], axis=0)[logits.argmax(1)]
+    gaps = logits.max(axis=1, keepdims=True) - logits + confidence
+    return np.min(np.where(slopes > 0, gaps / np.maximum(slopes, 1e-9), np.inf), axis=1)
+
+
+@pytest.mark.parametrize(
+    ("amplitude", "gain", "bias"), [(1, 1.0, 0.0), (1e-6, 1000.0, 0.0), (5, 1.0, 20.0)]
+)
+def test_deepfool_lands_at_the_analytic_distance(amplitude, gain, bias):
+    frames = amplitude * FRAMES
+    sent, succeeded = run(linear(gain, bias), frames, attack="deepfool", psr_db=0, overshoot=0.02)
+    assert succeeded.all()
+    expected = 1.02 * distance_to_boundary(frames, bias)
+    assert np.linalg.norm(sent - frames, axis=1) == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize(("gain", "confidence"), [(1.0, 0.0), (1000.0, 0.0), (1.0, 5.0)])
+def test_cw_comes_near_the_analytic_distance(gain, confidence):
+    sent, succeeded = run(linear(gain), FRAMES, attack="cw", psr_db=0, confidence=confidence)
+    ratio = np.linalg.norm(sent - FRAMES, axis=1) / distance_to_boundary(
+        FRAMES, confidence=confidence
+    )
+    assert succeeded.all() and ratio.min() >= 1 and np.median(ratio) < 1.02
+
+
+def test_fgsm_follows_the_sign_of_the_cross_entropy_gradient():
+    sent, _ = run(linear(), FRAMES, attack="fgsm", epsilon=0.01)
+    logits = to_iq(FRAMES).reshape(16, -1).astype(float) @ WEIGHTS
+    probabilities = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    gradient = (probabilities - np.eye(3)[logits.argmax(1)]) @ WEIGHTS.T
+    assert to_iq(sent - FRAMES).reshape(16, -1) == pytest.approx(0.01 * np.sign(gradient), rel=1e-3)
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_huge_logits_and_negative_frames_change_nothing(attack):
+    frames = -np.abs(FRAMES.real) - 1j * np.abs(FRAMES.imag)
+    (sent, usual), (_, scaled) = (
+        run(linear(gain), frames, attack=attack, psr_db=-8) for gain in (1.0, 1000.0)
+    )
+    assert (measured_psr_db(frames, sent) <= -8).all()
+    assert scaled.sum() >= usual.sum() - 1 and (attack == "noise" or usual.sum() >= 12)
+
+
+@pytest.mark.parametrize("attack", ["pgd", "cw"])
+def test_a_target_is_reached(attack):
+    sent, succeeded = run(linear(), FRAMES, attack=attack, psr_db=0, target="B")
+    assert succeeded.all() and ((to_iq(sent).reshape(16, -1) @ WEIGHTS).argmax(1) == 1).all()
+
+
+def test_restarts_keep_successes_and_add_more():
+    once, thrice = (
+        run(linear(), FRAMES, attack="pgd", steps=1, step_size=0.2, restarts=n) for n in (1, 8)
+    )
+    assert thrice[1].sum() > once[1].sum()
+    assert np.array_equal(once[0][once[1]], thrice[0][once[1]])
+
+
+@pytest.mark.parametrize(("noise_free", "psr_db"), [(False, -10 * np.log10(11)), (True, -10)])
+def test_a_pnr_budget(noise_free, psr_db):
+    sent, _ = run(linear(), FRAMES, 10, attack="noise", pnr_db=0, noise_free=noise_free)
+    assert measured_psr_db(FRAMES, sent) == pytest.approx(psr_db, abs=0.01)
+
+
+def test_new_sizes_and_settings_do_not_recompile():
+    for count, psr_db, steps in ((16, -10, 10), (3, -20, 4), (1, -5, 700)):
+        run(linear(), FRAMES[:count], attack="pgd", psr_db=psr_db, steps=steps, momentum=steps % 2)
+    assert compiled_steps((linear(),), objectives.misclassify, "linf", False).traces == 1
+
+
+@given(st.integers(0, 99), st.floats(-20, 20), st.floats(-80, 20), st.floats(0, 50), st.booleans())
+def test_no_attack_can_exceed_the_budget_or_the_peak(seed, exponent, psr_db, excess, limited):
+    clean, delta = white_noise(np.random.default_rng(seed), (2, 4, LENGTH)) * np.float32(
+        10**exponent
+    )
+    peak = float(np.abs(to_iq(clean)).max()) if limited else None
+    settings = resolve("pgd", **({"peak_limit": peak} if peak else {}))
+    sent = add_within_budget(clean, delta * np.float32(excess), np.full(4, psr_db), settings)
+    assert (measured_psr_db(clean, sent) <= psr_db).all()
+    assert np.abs(to_iq(sent)).max() <= (peak or np.inf)
+
+
+@pytest.mark.parametrize(("amplitude", "step"), [(1e-6, 0.01), (3e4, 0.01), (1, 1.0)])
+def test_whitening_decorrelates_the_delay_line(amplitude, step):
+    noise = white_noise(np.random.default_rng(0), (1, 8001))
+    coloured = (noise[:, 1:] + 0.7j * noise[:, :-1]) / np.sqrt(1.49)
+    lines = np.lib.stride_tricks.sliding_window_view(coloured[0], 3)
+    output = lines @ whitening_matrix((amplitude * coloured).astype(np.complex64), 3, step)[0].T
+    assert np.abs(output.T @ output.conj() / len(output) - np.eye(3)).max() < 0.12
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"attack": "jsma"}, "unknown attack 'jsma'"),
+        ({"attack": "deepfool", "target": "a"}, "does not take target"),
+        ({"psr_db": float("nan")}, "psr_db must be between"),
+        ({"steps": 10**6}, "steps must be between 1 and 1000"),
+        ({"psr_db": -10, "epsilon": 1}, "one budget"),
+        ({"steps": 1000, "neighbours": 100, "restarts": 2}, "the limit is 100,000"),
+        ({"attack": "pgd", "channel_draws": 2}, "without over_the_air"),
+    ],
+)
+def test_bad_settings_name_their_cause(options, cause):
+    with pytest.raises(iqduel.InvalidInput, match=cause):
+        resolve(**options)

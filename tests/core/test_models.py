@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+
+import iqduel
+from iqduel.frames import to_iq
+from iqduel_services.guard.thresholds import Thresholds
+from iqduel_services.models import guards
+from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
+from iqduel_services.models.model import Model
+from iqduel_services.models.store import BUNDLED, Store, check_new_name
+from iqduel_services.training.classifier import train_classifier
+from iqduel_services.training.fit import Run
+from iqduel_services.training.sources import DataSet
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_folding_and_amplitude_leave_the_logits_alone(architecture):
+    rng = np.random.default_rng(0)
+    classifier = build_classifier(architecture, 101, 3)
+    classifier.set_weights([w + 0.05 * rng.random(w.shape) for w in classifier.get_weights()])
+    iq = rng.standard_normal((4, 101, 2), np.float32)
+    model = Model(iqduel.Card(("a", "b", "c"), 101), classifier)
+    for amplitude in (1e-20, 1e20):
+        assert model.logits(iq=amplitude * iq) == pytest.approx(
+            np.asarray(classifier(iq)), rel=1e-3, abs=1e-4
+        )
+
+
+@pytest.mark.parametrize("length", [33, 1024])
+def test_autoencoders_keep_any_frame_length(length):
+    assert guards.build_restorer(length, 3).output_shape[0] == (None, length, 2)
+    assert guards.build_hybrid_autoencoder(length).output_shape == (None, length, 2)
+
+
+def test_the_bundled_models_are_small():
+    assert 0 < sum(path.stat().st_size for path in BUNDLED.rglob("*.keras")) < 10e6
+
+
+def test_thresholds_hold_at_every_noise_level():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(4, size=(2, 20_000)) + rng.random((2, 20_000)) / 10
+    scores = rng.normal(3 * levels.round())
+    thresholds = Thresholds.calibrate(scores[0], levels[0])
+    flagged = scores[1] > thresholds.at(0.03)[np.searchsorted(thresholds.edges, levels[1])]
+    for level in range(4):
+        assert flagged[levels[1].round() == level].mean() == pytest.approx(0.03, abs=0.015)
+
+
+def test_a_rate_finer_than_the_calibration_is_refused():
+    with pytest.raises(iqduel.InvalidInput, match=r"calibrated for false_alarm 0\.025 to"):
+        Thresholds.calibrate(np.arange(50.0)).at(0.01)
+
+
+@pytest.mark.parametrize("name", ["../x", "a/b", ".hidden", "", "a\n", 'a"b', "models.config"])
+def test_a_name_cannot_leave_the_store(tmp_path, name):
+    (tmp_path / "x/1").mkdir(parents=True)
+    with pytest.raises(iqduel.InvalidInput):
+        check_new_name(name)
+    with pytest.raises(iqduel.Error):
+        Store(tmp_path / "store").served_versions(name)
+
+
+def test_a_newer_format_is_refused():
+    text = json.dumps({"format_version": 2, "classes": [], "frame_length": 1})
+    with pytest.raises(iqduel.InvalidInput, match="upgrade iqduel"):
+        iqduel.Card.from_json(text)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("iqduel_services.training.fit.CHECKPOINT_EVERY_S", 0)
+    source = DataSet(iqduel.simulate("fixed", 400, classes=["BPSK", "GFSK"]))
+    whole = train_classifier(Run(1, tmp_path / "whole"), source, "cnn", 6)
+
+    draw, draws = source.draw, []
+
+    def interrupted(rng, count):
+        draws.append(None)
+        if len(draws) == 4:
+            raise KeyboardInterrupt
+        return draw(rng, count)
+
+    monkeypatch.setattr(source, "draw", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train_classifier(Run(1, tmp_path / "parts"), source, "cnn", 6)
+    resumed = train_classifier(Run(1, tmp_path / "parts"), source, "cnn", 6)
+    assert len(draws) == 7
+    iq = to_iq(source.held_out.samples)
+    assert np.asarray(resumed(iq)) == pytest.approx(np.asarray(whole(iq)), abs=1e-3)

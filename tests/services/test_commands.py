@@ -1,0 +1,212 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sigmf
+
+import iqduel
+from iqduel.signals.baseband import white_noise
+from iqduel.signals.capture import wideband_capture
+from support import IQDUEL, ROOT, measured_psr_db
+
+FIXED = ("--model", "fixed-cnn")
+
+
+def test_the_whole_loop_through_files(cli):
+    hop = ("--model", "hop-cldnn", "--json")
+    cli("simulate", "hop", "-o", "set.npz", "--count", 40)
+    assert cli("classify", "set.npz", *hop).json["accuracy"] == 1
+    assert (
+        cli("perturb", "set.npz", "-o", "sent.sigmf-meta", "--attack", "pgd", *hop).json[
+            "success_rate"
+        ]
+        > 0.9
+    )
+    assert cli("classify", "sent.sigmf-meta", *hop).json["accuracy"] < 0.1
+    screened = cli("screen", "sent.sigmf-meta", "-o", "restored.sigmf-meta", *hop).json
+    assert screened["accuracy"] > 0.7
+    assert cli("classify", "restored.sigmf-meta", *hop).json["labels"] == screened["labels"]
+    assert np.array_equal(iqduel.read("restored.sigmf-meta").labels, iqduel.read("set.npz").labels)
+    assert "hop-lstm" in cli("models").out
+
+
+def test_an_integer_recording_keeps_its_shape_and_the_report_is_of_what_was_stored(
+    cli, duel, fixed
+):
+    loud = np.rint(fixed.samples[:20].view(np.float32) * 90).clip(-128, 127).astype(np.int8)
+    loud[5] = 0
+    stored = np.r_[loud.ravel(), np.int8([1, 2, 3, 4])]
+    stored.tofile("in.cs8")
+    report = cli(
+        "perturb", "in.cs8", "-o", "out.cs8", "--attack", "pgd", "--psr-db", -25, *FIXED, "--json"
+    ).json
+    written = np.fromfile("out.cs8", np.int8)
+    assert (
+        len(written) == len(stored)
+        and written[-4:].tolist() == [1, 2, 3, 4]
+        and not written[1280:1536].any()
+    )
+    assert np.abs(written.astype(int) - stored).max() < 10
+
+    before, after = (
+        np.delete(iqduel.read(name, 128).samples, 5, axis=0) for name in ("in.cs8", "out.cs8")
+    )
+    assert report["psr_db"].pop(5) is None and report["succeeded"].pop(5) is False
+    assert report["psr_db"] == pytest.approx(measured_psr_db(before, after), abs=1e-3)
+    assert max(report["psr_db"]) <= -25
+    fooled = duel.classify(before, "fixed-cnn").labels != duel.classify(after, "fixed-cnn").labels
+    assert report["succeeded"] == fooled.tolist()
+
+    cli(
+        "screen",
+        "out.cs8",
+        "--frames",
+        "--csv",
+        "rows.csv",
+        "--annotations",
+        "notes.sigmf-meta",
+        *FIXED,
+    )
+    rows = csv.DictReader(Path("rows.csv").read_text().splitlines())
+    assert [row["sample_start"] for row in rows if row["verdict"] == "unscreened"] == [
+        "640",
+        "2560",
+    ]
+    sigmf.fromfile("notes.sigmf-meta").validate()
+    assert iqduel.read("notes.sigmf-meta", 128).labels is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("perturb", "in.cf32", "-o", "in.cf32", "--overwrite"), "is the input"),
+        (("perturb", "in.cf32", "-o", "taken.npz"), "exists"),
+        (("perturb", "in.cf32", "-o", "out.txt"), "does not say what format"),
+        (("perturb", "in.cf32", "-o", "out.cf32", "--attack", "jsma"), "unknown attack"),
+        (
+            ("perturb", "in.cf32", "-o", "out.sigmf-meta", "--attack", "noise"),
+            "frame 700: it holds NaN",
+        ),
+        (("screen", "in.cf32"), "sample 89,600 is NaN"),
+        (("classify", "absent.npz"), "No such file"),
+        (("classify", "in.cf32", "--wrong"), "No such option"),
+    ],
+)
+def test_a_failure_is_one_line_and_leaves_nothing_behind(cli, arguments, cause):
+    samples = white_noise(np.random.default_rng(0), (800, 128))
+    samples[700] = np.nan
+    samples.tofile("in.cf32")
+    Path("taken.npz").touch()
+    error = cli(*arguments, *FIXED, fails=True).err
+    assert cause in error and error.count("\n") == 1
+    assert sorted(os.listdir()) == ["in.cf32", "taken.npz"]
+
+
+def test_bursts_are_labelled_and_an_attacked_one_is_flagged(cli, duel):
+    def attack(frames, label):
+        return (
+            duel.perturb(frames, "fixed-cnn", attack="pgd").samples if label == "QPSK" else frames
+        )
+
+    samples, truth = wideband_capture(["BPSK", "QPSK", "PAM4"], (22, 28), seed=1, alter=attack)
+    samples.tofile("in.cf32")
+    outputs = ("-o", "out.sigmf-meta", "--picture", "bursts.png")
+    bursts = cli("screen", "in.cf32", "--sample-rate", 1e6, *outputs, *FIXED, "--json").json[
+        "bursts"
+    ]
+    assert [(b["label"], b["verdict"]) for b in bursts[::2]] == [
+        ("BPSK", "clean"),
+        ("PAM4", "clean"),
+    ]
+    assert bursts[1]["verdict"] in ("restored", "rejected")
+    assert bursts[0]["offset_hz"] == pytest.approx(truth[0].offset * 1e6, abs=500)
+    changed = np.flatnonzero(np.fromfile("out.sigmf-data", np.complex64) != samples)
+    assert truth[0].start + truth[0].count < changed.min() and changed.max() < truth[2].start
+    assert len(sigmf.fromfile("out.sigmf-meta").get_annotations()) == 3
+    assert Path("bursts.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_hop_model_takes_the_whole_band(cli):
+    frames = iqduel.simulate("hop", 6, 10, classes=["MFSK"]).samples.ravel()
+    quiet = 0.316 * white_noise(np.random.default_rng(0), (9000,))
+    np.r_[quiet, frames, quiet].tofile("in.cf32")
+    (burst,) = cli("classify", "in.cf32", "--model", "hop-cldnn", "--json").json["bursts"]
+    assert (burst["label"], burst["verdict"]) == ("MFSK", "clean")
+
+
+def test_real_bursts(cli, data):
+    rtl = next(data.glob("recordings/*.cu8"))
+    burst = cli("classify", rtl, "--sample-rate", 2.4e6, *FIXED, "--json").json["bursts"][-1]
+    assert burst["label"] in ("GFSK", "CPFSK")
+    assert (burst["offset_hz"], burst["symbol_samples"]) == pytest.approx((275e3, 24), rel=0.06)
+    (burst,) = cli("screen", data / "recordings/fsk.complex", *FIXED, "--json").json["bursts"]
+    assert burst["label"] in ("GFSK", "CPFSK") or burst["verdict"] == "unfamiliar"
+
+
+def test_a_chunked_wav_keeps_its_time_stamps(cli, data):
+    wav = next(data.glob("recordings/*.wav"))
+    cli("perturb", wav, "-o", "out.wav", "--attack", "noise", *FIXED)
+    before, after = wav.read_bytes(), Path("out.wav").read_bytes()
+    assert (
+        len(after) == len(before)
+        and after != before
+        and after.count(b"kiwi") == before.count(b"kiwi")
+    )
+
+
+def test_a_live_pipe_returns_every_sample_in_order(stack, duel, fixed):
+    samples = np.r_[fixed.samples.ravel(), np.zeros(128, np.complex64), np.complex64([1, 2j])]
+    command = [*IQDUEL, "perturb", "-", "-o", "-", "--attack", "noise", *FIXED]
+    done = subprocess.run(
+        command,
+        input=samples.tobytes(),
+        capture_output=True,
+        env=os.environ | stack.environment,
+        check=True,
+    )
+    expected = np.r_[
+        duel.perturb(fixed, "fixed-cnn", attack="noise").samples.ravel(), samples[-130:]
+    ]
+    assert np.frombuffer(done.stdout, np.complex64) == pytest.approx(expected, abs=1e-5)
+    assert b"1 silent; 2 leftover samples" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("classifier", "--batch", 8),
+        ("guard", "--stream"),
+        ("perturbation", "--rate", 20, "--attack", "fgsm"),
+    ],
+)
+def test_load(cli, arguments):
+    figures = cli("load", *arguments, "--duration", 1, "--warm-up", 0.2, "--json").json
+    assert figures["calls"] > 0 and figures["errors"] == {}
+    assert 0 < figures["p50_ms"] <= figures["p95_ms"] <= figures["p99_ms"]
+
+
+def test_load_notices_a_wrong_reply(cli, monkeypatch):
+    monkeypatch.setattr("iqduel.load.targets._screened", lambda _reply: (1, ["wrong"]))
+    assert "WRONG_REPLY" in cli("load", "guard", "--duration", 0.3, "--warm-up", 0, fails=True).out
+
+
+def test_the_examples(stack, tmp_path):
+    def run(name):
+        command = [sys.executable, ROOT / "clients/examples" / name]
+        return subprocess.check_output(
+            command, cwd=tmp_path, env=os.environ | stack.environment, text=True
+        )
+
+    assert "40 QPSK frames at PSR -7.0 dB" in run("transmitter.py")
+    assert int(run("receiver.py").split("%")[0].split()[-1]) < 30
+
+
+def test_the_demo(stack, store):
+    rows = json.loads(subprocess.check_output([*IQDUEL, "demo", "--json", f"--store={store}"]))
+    assert rows["clean"]["accuracy"] > 0.97 and rows["noise"]["accuracy"] > 0.97
+    assert rows["attacked"]["accuracy"] < 0.2 < rows["attacked"]["guarded_accuracy"]

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import iqduel
+from iqduel.signals.simulate import SNR_GRID_DB
+
+MODEL = "hop-cldnn"
+
+
+@pytest.mark.parametrize("policy", ["learned", "paper"])
+@pytest.mark.parametrize("false_alarm", [None, 0.01, 0.2])
+def test_false_alarms_are_as_asked(duel, policy, false_alarm):
+    frames = iqduel.simulate("fixed", 3600, SNR_GRID_DB, seed=21)
+    screened = duel.screen(frames, "fixed-cnn", policy=policy, false_alarm=false_alarm)
+    assert screened.flagged.mean() == pytest.approx(false_alarm or 0.05, rel=0.3, abs=0.005)
+    untouched = ~screened.flagged
+    assert screened.samples[untouched].tobytes() == frames.samples[untouched].tobytes()
+
+
+@pytest.mark.parametrize(("attack", "origin"), [("pgd", "gradient"), ("deepfool", "optimization")])
+def test_attacks_are_flagged_named_and_undone(duel, hop, attack, origin):
+    sent = duel.perturb(hop.with_samples(hop.samples * 1e-3), MODEL, attack=attack).samples
+    screened = duel.screen(sent, MODEL)
+    assert screened.flagged.mean() > 0.92
+    assert np.mean(screened.origins == origin) > 0.7
+    assert np.mean(screened.labels == hop.labels) > 0.75
+    restored = screened.verdicts == "restored"
+    assert np.array_equal(
+        duel.classify(screened.samples[restored], MODEL).labels, screened.labels[restored]
+    )
+    assert np.std(screened.samples[restored]) == pytest.approx(np.std(sent), rel=0.2)
+
+
+@pytest.mark.parametrize("policy", ["learned", "paper"])
+def test_a_rejected_frame_has_no_label_and_no_samples(duel, fixed, policy):
+    sent = duel.perturb(fixed, "fixed-cnn", attack="pgd", psr_db=-5).samples
+    screened = duel.screen(sent, "fixed-cnn", policy=policy, false_alarm=0.5)
+    rejected = screened.verdicts == "rejected"
+    assert (
+        rejected.any()
+        and not screened.samples[rejected].any()
+        and set(screened.labels[rejected]) == {""}
+    )
+
+
+def test_stated_labels_and_snrs_are_ignored(duel, fixed):
+    lying = iqduel.Frames(fixed.samples, np.roll(fixed.labels, 1), np.full(len(fixed), -20))
+    honest, misled = (
+        duel.screen(frames, "fixed-cnn").scores["suspicion"] for frames in (fixed, lying)
+    )
+    assert honest == pytest.approx(misled, abs=1e-3)
+
+
+def test_a_strange_signal_is_unfamiliar_and_untouched(duel):
+    chirps = np.exp(1j * np.pi * np.arange(-64, 64) ** 2 / np.array([[200], [300], [400]]))
+    heard = iqduel.Channel(snr_db=20, max_timing_offset_samples=0).apply(chirps)
+    screened = duel.screen(heard, "fixed-cnn")
+    assert set(screened.verdicts) == {"unfamiliar"} and set(screened.labels) == {""}
+    assert not screened.flagged.any() and np.array_equal(screened.samples, heard.samples)
+
+
+def test_an_attack_aimed_at_the_guard_gets_through(duel, fixed):
+    sent = duel.perturb(fixed[:24], "fixed-cnn", against_guard=True, psr_db=-5)
+    labels = duel.screen(sent.samples, "fixed-cnn").labels
+    assert np.array_equal(sent.succeeded, (labels != "") & (labels != fixed.labels[:24]))
+    assert sent.succeeded.mean() > 0.9
