@@ -56,10 +56,8 @@ class _Pipe:
             self.counts.update(frames=len(clean), silent=int(silent.sum()))
         self._write(self._leftover)
         summary = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
-        note(
-            f"{summary or 'no frames'}; "
-            f"{len(self._leftover) // self.sample_type.size} leftover samples passed through unchanged"
-        )
+        leftover = len(self._leftover) // self.sample_type.size
+        note(f"{summary or 'no frames'}; {leftover} leftover samples passed through unchanged")
 
     def _blocks(self) -> Iterator[Frames]:
         """As many whole frames as have arrived, so none waits for a block to fill."""

@@ -1,6 +1,7 @@
 """The guard service's responses as arrays."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 

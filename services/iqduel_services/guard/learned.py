@@ -81,7 +81,7 @@ class LearnedPolicy:
         self._detector = model.guard["detector"]
 
     def check(self, options: Options) -> None:
-        self.thresholds.at(options.false_alarm)
+        self.thresholds.check(options.false_alarm)
 
     def screen(self, samples: Array, classify: Classify, options: Options) -> Screening:
         iq = to_iq(samples)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,15 +46,23 @@ class Thresholds:
         edges = [] if noise_level is None else [float(noise_level[g[0]]) for g in groups[1:]]
         return cls(rates, edges, np.array(quantiles).tolist())
 
-    def at(self, false_alarm: float) -> Array:
-        """Each group's threshold."""
+    def check(self, false_alarm: float) -> None:
         if not self.rates[0] <= false_alarm <= self.rates[-1]:
             raise InvalidInput(
                 f"this guard is calibrated for false_alarm {self.rates[0]:g} to "
                 f"{self.rates[-1]:g}; got {false_alarm:g}"
             )
-        where = np.log(false_alarm), np.log(self.rates)
-        return np.array([np.interp(*where, group) for group in self.scores], np.float32)
+
+    def at(self, false_alarm: float) -> Array:
+        """Each group's threshold, interpolated over the logarithm of the rate."""
+        self.check(false_alarm)
+        i = max(1, bisect_left(self.rates, false_alarm))
+        share = math.log(false_alarm / self.rates[i - 1]) / math.log(
+            self.rates[i] / self.rates[i - 1]
+        )
+        return np.array(
+            [row[i - 1] + share * (row[i] - row[i - 1]) for row in self.scores], np.float32
+        )
 
     def evened_out(self, scores: Array, noise_level: Array, snr_db: Array) -> Thresholds:
         """Raises the groups where one SNR's frames are flagged well above the rate.

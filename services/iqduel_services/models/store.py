@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+import time
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,6 +19,7 @@ SERVING_ROOT = "/models"
 """Where the generated config expects TensorFlow Serving to find the store."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_LISTING_LIFE_S = 0.05  # Every call asks, and listing a folder costs as much as a small call.
 _CONFIG_FILE = "models.config"
 _DIGEST_FILE = "bundled.sha256"
 
@@ -48,6 +50,7 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._recent: dict[str, tuple[float, list[int]]] = {}
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self.root.glob("*/") if self._versions(path.name))
@@ -56,7 +59,10 @@ class Store:
         """The latest versions, newest first."""
         if not name:
             raise InvalidInput("the request names no model")
-        if versions := self._versions(name):
+        expiry, versions = self._recent.get(name, (0.0, []))
+        if time.monotonic() > expiry and (versions := self._versions(name)):
+            self._recent[name] = time.monotonic() + _LISTING_LIFE_S, versions
+        if versions:
             return versions[:SERVED_VERSIONS]
         raise NotFound(f"unknown model {name[:80]!r}; choose from {', '.join(self.names())}")
 
@@ -99,6 +105,7 @@ class Store:
             (partial / EXTRAS / _DIGEST_FILE).write_text(digest)
         (self.root / name).mkdir(exist_ok=True)
         partial.rename(self.folder(name, version))
+        self._recent.pop(name, None)
         self._write_config()
         return version
 

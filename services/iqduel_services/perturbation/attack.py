@@ -22,7 +22,8 @@ from iqduel_services.perturbation.settings import AWFGS, Settings
 from iqduel_services.perturbation.shaping import design_band
 from iqduel_services.runtime.steps import Stepwise
 
-_VIEWS_AT_ONCE = 64
+_FRAMES_AT_ONCE = 64
+_VIEWS_AT_ONCE = 192
 
 
 class Job(NamedTuple):
@@ -73,7 +74,7 @@ class Attack:
     @property
     def batch_frames(self) -> int:
         """The frames to run at once: this bounds memory, and keeps the work in cache."""
-        return max(1, _VIEWS_AT_ONCE // self.settings.views)
+        return max(1, min(_FRAMES_AT_ONCE, _VIEWS_AT_ONCE // self.settings.views))
 
     def job(self, samples: Array, id: int, label: str = "", snr_db: float | None = None) -> Job:
         """Raises `InvalidInput` if this one frame cannot be attacked."""

@@ -74,8 +74,8 @@ class Settings:
 _COMMON = {"psr_db", "pnr_db", "epsilon", "snr_db", "noise_free", "norm", "seed", "peak_limit"}
 _AIR = {"channel", "channel_draws", "link_protection_db"}
 _SHAPED = _COMMON | _AIR | {"over_the_air", "band_hz"}
-_ONE_STEP = _SHAPED | {"restarts", "ensemble", "target", "against_guard", "false_alarm"}
-_ITERATIVE = _ONE_STEP | {"steps", "step_size", "momentum"}
+_ONE_STEP = _SHAPED | {"restarts", "ensemble", "target"}
+_ITERATIVE = _ONE_STEP | {"steps", "step_size", "momentum", "against_guard", "false_alarm"}
 _FEATURES = {
     "neighbours",
     "neighbourhood",
@@ -135,7 +135,7 @@ def resolve(attack: str = "", **given: Any) -> Settings:
     if "steps" in options and "over_the_air" in given:
         values |= {"steps": 20, "neighbours": 4, "neighbourhood": 0.0, "momentum": 0.5}
         reach = 6.0
-    if "steps" in options and "against_guard" in given:
+    if "against_guard" in given:
         values |= {"steps": 100, "momentum": 0.7}
     if not given.keys() & {"pnr_db", "epsilon"}:
         values["psr_db"] = -10.0

@@ -25,6 +25,8 @@ CAPACITY_PER_WORKER = 6_000
 """In forward passes of one frame: about half a second for a bundled model."""
 _MIN_CALL_COST = 16
 _MIN_LANE_COST = 32
+_CROWD = 4
+_HOLD_S = 0.008
 _TURN_S = 0.02
 
 
@@ -66,7 +68,7 @@ class _Batch:
 class WorkQueue:
     """Calls take turns on a few threads, so a long one cannot starve a short one.
 
-    Nothing waits for a batch to fill: callers are joined only when the threads are busy anyway.
+    Only in a crowd are small calls held a moment, to fill a batch. A lone caller never waits.
     Work whose callers have all gone is dropped at its next yield.
     """
 
@@ -74,7 +76,8 @@ class WorkQueue:
         self._service = service
         self._batching = batching
         self._capacity = CAPACITY_PER_WORKER * workers
-        self._admitted = 0
+        self._admitted = self._open_calls = 0
+        self._held: list[_Call] = []
         self._turns: deque[_Call | _Batch] = deque()
         self._changed = threading.Condition()
         self._closed = False
@@ -82,6 +85,7 @@ class WorkQueue:
         for thread in self._threads:
             thread.start()
         metrics.QUEUE_FILL.labels(service).set_function(lambda: self._admitted / self._capacity)
+        metrics.QUEUE_CALLS.labels(service).set_function(lambda: self._open_calls)
 
     async def run(
         self, work: Work[Item, Result], items: Sequence[Item], deadline: float = math.inf
@@ -103,11 +107,15 @@ class WorkQueue:
             share=math.ceil(len(items) / lanes) if lanes > 1 else work.batch_items,
         )
         self._admitted += cost
+        self._open_calls += 1
         try:
-            with metrics.QUEUE_CALLS.labels(self._service).track_inprogress():
+            if self._batching and self._open_calls > _CROWD and len(items) < work.batch_items / 4:
+                self._hold(call)
+            else:
                 self._enqueue(*[call] * lanes)
-                return await asyncio.wrap_future(call.future)
+            return await asyncio.wrap_future(call.future)
         finally:
+            self._open_calls -= 1
             self._admitted -= cost
 
     def close(self) -> None:
@@ -116,6 +124,15 @@ class WorkQueue:
             self._changed.notify_all()
         for thread in self._threads:
             thread.join()
+
+    def _hold(self, call: _Call) -> None:
+        def release() -> None:
+            self._enqueue(*self._held)
+            self._held = []
+
+        self._held.append(call)
+        if len(self._held) == 1:
+            asyncio.get_running_loop().call_later(_HOLD_S, release)
 
     def _enqueue(self, *turns: _Call | _Batch) -> None:
         with self._changed:
