@@ -93,3 +93,9 @@ def test_the_joined_stream_stays_in_its_band_and_under_its_peak(duel):
     assert density[~inside].sum() < 1e-3 * density[inside].sum()
     assert np.abs(sent.samples.view(np.float32)).max() <= 1.3
     assert np.median(sent.psr_db) > -14
+
+
+def test_shaped_noise_works_at_each_frame_length(duel, hop, fixed):
+    for frames, model in ((hop, MODEL), (fixed, "fixed-cnn")):
+        sent = duel.perturb(frames, model, attack="noise", over_the_air=True, psr_db=-7)
+        assert sent.psr_db == pytest.approx(-7, abs=0.01)

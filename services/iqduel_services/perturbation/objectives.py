@@ -58,9 +58,9 @@ def evade_detector(models: tuple[Model, ...], views: tf.Tensor, given: Tensors) 
 
 
 def mislead_restorer(models: tuple[Model, ...], views: tf.Tensor, given: Tensors) -> tf.Tensor:
-    """Be misclassified both before and after restoration, and be trusted."""
-    fooled, familiar, _, restored_fooled, trusted = _guard_margins(models[0], views, given)
-    return _all_of(fooled, familiar, restored_fooled, trusted)
+    """Be restored to a wrong class and trusted, or else be wrong already if not flagged."""
+    fooled, familiar, unflagged, restored_fooled, trusted = _guard_margins(models[0], views, given)
+    return _all_of(tf.maximum(fooled, -unflagged), familiar, restored_fooled, trusted)
 
 
 def _guard_margins(model: Model, iq: tf.Tensor, given: Tensors) -> tuple[tf.Tensor, ...]:

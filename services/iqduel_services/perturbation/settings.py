@@ -141,7 +141,7 @@ def resolve(attack: str = "", **given: Any) -> Settings:
         values["psr_db"] = -10.0
     values |= given
     steps = values.get("steps", Settings.steps)
-    values.setdefault("step_size", 0.25 if "against_guard" in given else min(1.0, reach / steps))
+    values.setdefault("step_size", 1.0 if "against_guard" in given else min(1.0, reach / steps))
 
     settings = Settings(attack, **values)
     if settings.norm != "l2" and (
