@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 
 import iqduel
 from common import SEED, parser, percent, right, table
@@ -17,6 +18,12 @@ AVERAGED = [(a, psr) for a in ("fgsm", "bim", "pgd") for psr in (-20, -10)] + [
 AWFGS = ("awfgs-mifgsm", -10)
 
 
+def filtered(frames: iqduel.Frames) -> iqduel.Frames:
+    """Through an anti-alias filter that passes 85% of the band."""
+    taps = scipy.signal.firwin(31, 0.85)[None]
+    return frames.with_samples(scipy.signal.oaconvolve(frames.samples, taps, "same", axes=1))
+
+
 def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, str]:
     assert frames.snr_db is not None
     strong, correct = frames.snr_db >= 0, right(duel, frames, model)
@@ -28,6 +35,9 @@ def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, s
             key=float,
         ),
         "- with `false_alarm=0.01`": percent(duel.screen(frames, model, false_alarm=0.01).flagged),
+        "- behind a receiver's filter, with `unfamiliar`": percent(
+            duel.screen(filtered(frames), model).verdicts != "clean"
+        ),
         "- paper policy": percent(duel.screen(frames, model, policy="paper").flagged),
         "Clean accuracy, without and with the guard": ", ".join(
             percent(hits[strong]) for hits in (correct, clean.labels == frames.labels)
@@ -45,14 +55,17 @@ def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, s
     }
     seen = {key: duel.screen(made.samples, model) for key, made in sent.items()}
 
-    def mean_flagged(**options: Any) -> str:
+    def mean_flagged(from_snr_db: float = 0, **options: Any) -> str:
         flags = (
-            duel.screen(sent[key].samples, model, **options).flagged[sent[key].succeeded]
+            duel.screen(sent[key].samples, model, **options).flagged[
+                sent[key].succeeded & (np.asarray(victims.snr_db) >= from_snr_db)
+            ]
             for key in AVERAGED
         )
         return percent(np.array([flagged.mean() for flagged in flags]))
 
     found["Successful attacks flagged, mean of eight"] = mean_flagged()
+    found["- from 10 dB up"] = mean_flagged(from_snr_db=10)
     found["- with `false_alarm=0.01` "] = mean_flagged(false_alarm=0.01)
     found["- paper policy "] = mean_flagged(policy="paper")
     for key in (("pgd", -20), ("pgd", -10), ("deepfool", -10), ("cw", -10), AWFGS):
@@ -64,6 +77,12 @@ def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, s
         found[f"{key[0]} at {key[1]} dB: succeeds, flagged, accuracy after"] = ", ".join(
             map(percent, figures)
         )
+
+    heard = filtered(sent["pgd", -10].frames)
+    fooled = ~right(duel, heard, model)
+    found["pgd at -10 dB behind the filter: succeeds, flagged"] = ", ".join(
+        map(percent, (fooled, duel.screen(heard, model).flagged[fooled]))
+    )
 
     def pooled(hits: Any, among: Any) -> Array:
         return np.concatenate([hits(key)[among(key) & sent[key].succeeded] for key in seen])

@@ -39,6 +39,8 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
     estimator = TensorFlowV2Classifier(
         network, classes, network.input.shape[1:], loss, clip_values=BOUNDS
     )
+    # ART's DeepFool multiplies each step by the width of the bounds, so it gets none.
+    unbounded = TensorFlowV2Classifier(network, classes, network.input.shape[1:], loss)
     compiled = foolbox.TensorFlowModel(tf.function(lambda iq: network(iq)), BOUNDS)  # noqa: PLW0108
 
     def art(attack: Any) -> Rival:
@@ -69,7 +71,7 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
             "Foolbox": fool(foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=10), EPSILON),
         },
         "deepfool": {
-            "ART": art(evasion.DeepFool(estimator, max_iter=50, epsilon=0.02, **quiet)),
+            "ART": art(evasion.DeepFool(unbounded, max_iter=50, epsilon=0.02, **quiet)),
             "Foolbox": fool(foolbox.attacks.L2DeepFoolAttack(steps=50, overshoot=0.02)),
         },
         "cw": {

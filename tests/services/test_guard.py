@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import signal
 
 import iqduel
 from iqduel.signals.simulate import SNR_GRID_DB
@@ -15,6 +16,17 @@ def test_false_alarms_are_as_asked(duel, policy, false_alarm):
     assert screened.flagged.mean() == pytest.approx(false_alarm or 0.05, rel=0.3, abs=0.005)
     untouched = ~screened.flagged
     assert screened.samples[untouched].tobytes() == frames.samples[untouched].tobytes()
+
+
+@pytest.mark.parametrize("model", ["hop-cldnn", "hop-resnet", "hop-lstm", "fixed-cnn"])
+def test_a_receivers_filter_is_neither_an_attack_nor_unfamiliar(duel, model):
+    frames = iqduel.simulate(model.split("-")[0], 240, 10, seed=22)
+    wide, narrow = (
+        duel.screen(signal.oaconvolve(frames.samples, taps[None], "same", axes=1), model)
+        for taps in (signal.firwin(63, 0.9), signal.firwin(63, 0.8))
+    )
+    assert np.mean(wide.verdicts == "clean") > 0.85
+    assert np.mean(narrow.labels == frames.labels) > 0.8
 
 
 @pytest.mark.parametrize(("attack", "origin"), [("pgd", "gradient"), ("deepfool", "optimization")])

@@ -9,7 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array, from_iq, rms, to_iq
-from iqduel_services.guard.scores import kl_divergence, reconstruction_errors, spectrogram, top_gap
+from iqduel_services.guard.scores import (
+    flatness,
+    kl_divergence,
+    reconstruction_errors,
+    spectrogram,
+    top_gap,
+)
 from iqduel_services.guard.screening import Classify, Options, Screening
 from iqduel_services.guard.thresholds import Thresholds
 from iqduel_services.models.compiled import Compiled
@@ -49,15 +55,14 @@ def examine(restorer: keras.Model, iq: tf.Tensor) -> Examination:
     errors = reconstruction_errors(iq, restored)
     cells = spectrogram(iq) + 1e-6
     level = tf.math.log(cells)
-    noise_level = tf.reduce_mean(level, (1, 2))
     spread = [tf.reduce_mean(shape, (1, 2)) for shape in (tf.sqrt(cells), tf.square(cells))]
     clues = [
         tf.math.log(tf.concat([errors, tf.stack(spread, 1), tf.reduce_mean(cells, 1)], 1) + 1e-6),
         tf.reduce_mean(level, 1),
-        noise_level[:, None],
+        tf.reduce_mean(level, (1, 2))[:, None],
         context,
     ]
-    return Examination(restored, opinion, tf.concat(clues, 1), noise_level, errors[:, 1])
+    return Examination(restored, opinion, tf.concat(clues, 1), flatness(cells), errors[:, 1])
 
 
 def all_clues(

@@ -44,3 +44,12 @@ def spectrogram(iq: tf.Tensor) -> tf.Tensor:
     parts = windows @ matrix.reshape(2 * size, 2 * size).astype(np.float32)
     real, imaginary = tf.split(tf.square(parts), 2, axis=2)
     return real + imaginary
+
+
+def flatness(cells: tf.Tensor) -> tf.Tensor:
+    """The log of a spectrogram's geometric mean over its mean, which falls as the SNR rises.
+
+    The edges of the band are left out, since receivers' filters differ there.
+    """
+    inner = tf.gather(cells, np.flatnonzero(np.abs(np.fft.fftfreq(cells.shape[2])) < 1 / 3), axis=2)
+    return tf.reduce_mean(tf.math.log(inner), (1, 2)) - tf.math.log(tf.reduce_mean(inner, (1, 2)))

@@ -13,9 +13,9 @@ from iqduel.frames import Array
 class Compiled:
     """Calls a function of tensors with NumPy keyword arguments, and returns NumPy arrays.
 
-    The function is traced once for each set of argument names and row shapes, with every leading dimension
-    left open, so neither a new batch size nor a new setting traces it again. XLA stays off:
-    it would compile for each size, and its loops are slow on a CPU. Safe across threads.
+    The function is traced once for each set of argument names and row shapes, with every leading
+    dimension left open, so neither a new batch size nor a new setting traces it again. XLA stays
+    off: it would compile for each size, and its loops are slow on a CPU. Safe across threads.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:

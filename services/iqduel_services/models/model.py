@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -47,6 +48,9 @@ class Model:
 
     def having_seen(self, samples: Array) -> Model:
         return replace(self, seen=np.union1d(self.seen, fingerprints(samples)))
+
+    def with_thresholds(self, thresholds: dict[str, Any]) -> Model:
+        return replace(self, card=replace(self.card, thresholds=thresholds))
 
     def save(self, folder: Path) -> None:
         (folder / _GUARD_FOLDER).mkdir(parents=True)

@@ -47,7 +47,7 @@ class Settings:
     over_the_air: bool = False
     channel: Channel = Channel()  # noqa: RUF009 - It is frozen.
     channel_draws: int = 4
-    link_protection_db: float = 15.0
+    link_protection_db: float = 13.5
     band_hz: Band | None = None
     peak_limit: float | None = None
 

@@ -37,8 +37,7 @@ def make_examples(run: Run, model: Model, source: Source, count: int) -> Example
         return Examples(*saved)
 
     def block(index: int) -> Examples:
-        rng = run.rng("examples", index)
-        return _attack_block(rng, model, *source.draw(rng, _BLOCK_FRAMES))
+        return _attack_block(run.rng("examples", index), model, source)
 
     indices = range(-(-count // _BLOCK_FRAMES))
     with ThreadPoolExecutor(WORKERS) as pool:
@@ -75,14 +74,17 @@ def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
     return choices[rng.choice(len(choices), p=[choice[0] for choice in choices])][1:]
 
 
-def _attack_block(rng: Rng, model: Model, samples: Array, classes: Array) -> Examples:
+def _attack_block(rng: Rng, model: Model, source: Source) -> Examples:
+    samples, classes = source.draw(rng, _BLOCK_FRAMES)
     kind, options, psr_range = _choose_attack(rng)
     attack = Attack((model,), resolve(seed=int(rng.integers(2**32)), **options))
     predicted = model.logits(iq=to_iq(samples)).argmax(1)
     budgets = rng.uniform(*psr_range, len(samples))
     outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
     changed = np.stack([outcome.samples for outcome in outcomes])
-    fooled = np.array([outcome.succeeded for outcome in outcomes]) & (predicted == classes)
+    samples, changed = source.receive(rng, np.stack([samples, changed]))
+    before, after = (model.logits(iq=to_iq(x)).argmax(1) for x in (samples, changed))
+    fooled = (before == classes) & (after != classes)
     clean, changed = (to_iq(unit_power(x)).astype(np.float16) for x in (samples, changed))
     amplitude = rms(samples)[..., None].astype(np.float32)
     return Examples(clean, changed, classes, np.full(len(samples), kind), fooled, amplitude)

@@ -41,7 +41,7 @@ RECIPES = {
     "hop-cldnn": Recipe("hop", "cldnn", 32_000, 8_000, 2_500),
     "hop-resnet": Recipe("hop", "resnet", 32_000, 8_000, 1_200),
     "hop-lstm": Recipe("hop", "lstm", 32_000, 10_000, 1_200),
-    "fixed-cnn": Recipe("fixed", "cnn", 1_200_000, 24_000, 20_000),
+    "fixed-cnn": Recipe("fixed", "cnn", 1_200_000, 24_000, 40_000),
 }
 
 

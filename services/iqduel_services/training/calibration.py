@@ -1,7 +1,8 @@
-"""Sets a guard's thresholds from clean frames."""
+"""A guard's thresholds for its card, from clean frames that no network was trained on."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from typing import Any
 
 import keras
 import numpy as np
@@ -18,8 +19,10 @@ from iqduel_services.models.model import Model
 _CLEAN_BUT_UNFAMILIAR = 0.001
 
 
-def calibrate(model: Model, captures: Sequence[Array], snr_db: Array | None = None) -> Model:
-    """From frames that no network was trained on. The rates hold in each capture by itself.
+def learned_thresholds(
+    model: Model, captures: Sequence[Array], snr_db: Array | None = None
+) -> dict[str, Any]:
+    """The rates hold in each capture by itself.
 
     What counts as unfamiliar is set once, after training: new thresholds do not teach the
     classifier new signals.
@@ -44,11 +47,13 @@ def calibrate(model: Model, captures: Sequence[Array], snr_db: Array | None = No
     for capture in np.unique(capture_of[familiar]) if len(captures) > 1 else ():
         own = familiar & (capture_of == capture)
         learned = learned.raised_for(scores[own], noise_level[own])
+    return {"learned": asdict(learned), "novelty": max_novelty}
 
+
+def paper_thresholds(model: Model, clean: Array) -> dict[str, Any]:
     batches = np.array_split(clean, len(clean) // 256 + 1)
-    paper = PaperPolicy(model.guard, {}).calibrate(batches, lambda iq: model.logits(iq=iq))
-    thresholds = {"learned": asdict(learned), "novelty": max_novelty, "paper": paper}
-    return replace(model, card=replace(model.card, thresholds=thresholds))
+    policy = PaperPolicy(model.guard, {})
+    return {"paper": policy.calibrate(batches, lambda iq: model.logits(iq=iq))}
 
 
 def compiled_clues(model: Model, restorer: keras.Model) -> Compiled:

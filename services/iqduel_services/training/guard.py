@@ -13,7 +13,12 @@ from iqduel.signals.strangers import strangers
 from iqduel_services.models import guards
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
-from iqduel_services.training.calibration import calibrate, compiled_clues, in_batches
+from iqduel_services.training.calibration import (
+    compiled_clues,
+    in_batches,
+    learned_thresholds,
+    paper_thresholds,
+)
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.sources import Source
 
@@ -37,11 +42,14 @@ def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
     restorer = _train_restorer(run, model, source, first, steps)
     networks = {
         "restorer": restorer,
-        "detector": _train_detector(run, model, restorer, second, steps),
+        "detector": _train_detector(run, model, source, restorer, second, steps),
         **_train_paper_autoencoders(run, source, first, steps // 6 + 1),
     }
-    return calibrate(
-        replace(model, guard=networks), [source.held_out.samples], source.held_out.snr_db
+    model, clean = replace(model, guard=networks), source.held_out
+    received = source.receive(run.rng("held out"), clean.samples)
+    # A filter lowers the reconstruction error, so the paper policy gets unfiltered frames.
+    return model.with_thresholds(
+        learned_thresholds(model, [received], clean.snr_db) | paper_thresholds(model, clean.samples)
     )
 
 
@@ -53,6 +61,7 @@ def _train_restorer(
     def batch(rng: Rng) -> tuple[Array, ...]:
         rows = rng.integers(len(examples.clean), size=_BATCH_FRAMES * 5 // 8)
         samples, classes = source.draw(rng, _BATCH_FRAMES - len(rows))
+        samples = source.receive(rng, samples)
         iq = to_iq(unit_power(samples))
         return (
             np.concatenate([examples.changed[rows], iq]),
@@ -80,12 +89,13 @@ def _train_restorer(
 
 
 def _train_detector(
-    run: Run, model: Model, restorer: keras.Model, examples: Examples, steps: int
+    run: Run, model: Model, source: Source, restorer: keras.Model, examples: Examples, steps: int
 ) -> keras.Model:
     # An attack that failed, or met a frame that was wrong already, teaches neither answer.
     kept = examples.fooled | (examples.kinds == HARMLESS)
     measure = compiled_clues(model, restorer)
-    strange = to_iq(strangers(run.rng("strangers"), len(kept) // 4, model.card.frame_length))
+    rng = run.rng("strangers")
+    strange = to_iq(source.receive(rng, strangers(rng, len(kept) // 4, model.card.frame_length)))
     groups = (
         (examples.clean, examples.rms),
         (examples.changed[kept], examples.rms[kept]),
@@ -122,7 +132,8 @@ def _train_paper_autoencoders(
     encoder, decoder = guards.build_encoder(length), guards.build_decoder(length)
 
     def clean_to_clean(rng: Rng) -> tuple[Array, Array]:
-        iq = to_iq(unit_power(source.draw(rng, _BATCH_FRAMES // 2)[0]))
+        samples, _ = source.draw(rng, _BATCH_FRAMES // 2)
+        iq = to_iq(unit_power(source.receive(rng, samples)))
         return iq, iq
 
     def changed_to_clean(rng: Rng) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
+from scipy import fft
 
 from iqduel.card import Card
 from iqduel.errors import BadFrame, InvalidInput
@@ -17,6 +18,7 @@ MIN_FRAMES_PER_CLASS = 10
 MIN_FRAME_LENGTH = 32
 MAX_FRAME_LENGTH = 4096
 _HELD_OUT_SHARE = 0.15
+_FILTERED_SHARE = 0.3
 
 
 class Source(Protocol):
@@ -26,6 +28,9 @@ class Source(Protocol):
 
     def draw(self, rng: Rng, count: int) -> tuple[Array, Array]:
         """Random frames at their own amplitude, complex64 `[count, N]`, and their class indices."""
+
+    def receive(self, rng: Rng, samples: Array) -> Array:
+        """Frames `[..., count, N]` as receivers pass them to a guard, one receiver for each row."""
 
 
 class DataSet:
@@ -52,6 +57,10 @@ class DataSet:
         rows = rng.integers(len(self._samples), size=count)
         return _any_phase(rng, self._samples[rows]), self._targets[rows]
 
+    def receive(self, rng: Rng, samples: Array) -> Array:
+        """Unchanged: they have been through the user's receiver already."""
+        return samples
+
 
 class Simulator:
     """A pool of noise-free frames, each draw with a fresh phase and noise at one of `snrs_db`."""
@@ -68,6 +77,15 @@ class Simulator:
         noise_gain = 10 ** (-rng.choice(self._snrs_db, (count, 1)) / 20)
         samples += white_noise(rng, samples.shape) * noise_gain
         return unit_power(samples), (rows % len(self.classes)).astype(np.int32)
+
+    def receive(self, rng: Rng, samples: Array) -> Array:
+        """Filters some frames, or the guard would take any anti-alias filter for an attack."""
+        count, length = samples.shape[-2:]
+        cutoff = rng.uniform(0.39, 0.5, (count, 1))
+        order = np.exp(rng.uniform(np.log(6), np.log(300), (count, 1)))
+        butterworth = (1 + (np.abs(fft.fftfreq(length)) / cutoff) ** (2 * order)) ** -0.5
+        gain = np.where(rng.random((count, 1)) < _FILTERED_SHARE, butterworth, 1)
+        return fft.ifft(fft.fft(samples) * gain.astype(np.float32))
 
 
 def _any_phase(rng: Rng, samples: Array) -> Array:

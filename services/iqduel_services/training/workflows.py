@@ -16,7 +16,7 @@ from iqduel.errors import BadFrame, NotFound
 from iqduel.frames import Array, Frames, faults
 from iqduel_services.models.model import Model
 from iqduel_services.models.store import Store
-from iqduel_services.training.calibration import calibrate
+from iqduel_services.training.calibration import learned_thresholds, paper_thresholds
 from iqduel_services.training.classifier import BATCH_FRAMES, train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
@@ -87,7 +87,8 @@ def recalibrate(store: Store, name: str, captures: Sequence[Array]) -> int:
     clean = np.concatenate(captures)
     if found := faults(clean):
         raise BadFrame(*min(found.items()))
-    return store.publish(name, calibrate(model, captures).having_seen(clean))
+    thresholds = learned_thresholds(model, captures) | paper_thresholds(model, clean)
+    return store.publish(name, model.with_thresholds(thresholds).having_seen(clean))
 
 
 @contextmanager
