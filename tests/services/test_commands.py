@@ -35,6 +35,18 @@ def test_the_whole_loop_through_files(cli):
     assert "hop-lstm" in cli("models").out
 
 
+@pytest.mark.parametrize("name", ["screened.npz", "screened.mat"])
+def test_a_data_set_with_rejected_frames_can_be_classified(cli, duel, fixed, name):
+    iqduel.write("sent.npz", duel.perturb(fixed, "fixed-cnn", attack="pgd", psr_db=-5).frames)
+    screened = cli("screen", "sent.npz", "-o", name, *FIXED, "--json").json
+    classified = cli("classify", name, *FIXED, "--json").json
+    assert classified["labels"] == screened["labels"]
+    assert classified["silent_frames"] == screened["verdict_counts"]["rejected"]
+
+    iqduel.write("zeros.npz", iqduel.read(name))
+    assert "all its samples are zero" in cli("classify", "zeros.npz", *FIXED, fails=True).err
+
+
 def test_an_integer_recording_keeps_its_shape_and_the_report_is_of_what_was_stored(
     cli, duel, fixed
 ):

@@ -23,7 +23,7 @@ def draw_bursts(recording: Recording, bursts: Sequence[Burst], path: Path) -> No
     with recording.open() as file:
         pieces = (recording.layout.read(file, start, min(width, count - start)) for start in starts)
         power = [spectrogram(np.pad(p, (0, max(BINS - len(p), 0)))).mean(axis=0) for p in pieces]
-    level = 10 * np.log10(np.transpose(power) + 1e-30)
+    level = 10 * np.log10(np.transpose(power) / BINS + 1e-30)
 
     x, y = (1 / rate, rate / 1e3) if rate else (1, 1)
     figure = Figure(figsize=(11, 5), layout="constrained")
@@ -32,7 +32,7 @@ def draw_bursts(recording: Recording, bursts: Sequence[Burst], path: Path) -> No
         level, aspect="auto", origin="lower", extent=(0, count * x, -y / 2, y / 2), cmap="cividis",
         vmin=max(np.quantile(level, 0.1), level.max() - 80),
     )  # fmt: skip
-    figure.colorbar(image, label="Power (dB relative to full scale)")
+    figure.colorbar(image, label="Power in a bin (dBFS)")
     axes.set_xlabel("Time (s)" if rate else "Sample")
     axes.set_ylabel("Offset (kHz)" if rate else "Offset (cycles a sample)")
     for index, burst in enumerate(bursts):

@@ -26,7 +26,7 @@ Source = Recording | DataSet
 
 
 class _Pass:
-    """One pass over a file. A recording's silent frames are set aside; other bad frames stop it."""
+    """One pass over a file. Silent frames are set aside if it allows them; bad frames stop it."""
 
     def __init__(self, source: Source, card: Card) -> None:
         self.source, self.card = source, card
@@ -49,9 +49,10 @@ class _Pass:
                 silent, labels = np.zeros(len(frames), bool), frames.labels
                 if isinstance(self.source, Recording):
                     silent = self.source.layout.sample_type.silent(frames.samples)
-                    labels = (
-                        None if labels is None else self.card.spell(labels)
-                    )  # Annotations say anything.
+                    # An annotation may say anything, so only the model's classes are kept.
+                    labels = None if labels is None else self.card.spell(labels)
+                elif self.source.allows_silence:
+                    silent = np.count_nonzero(frames.samples, axis=1) == 0
                 sent.append((start, frames, silent))
                 yield replace(
                     frames, samples=np.where(silent[:, None], 0, frames.samples), labels=labels

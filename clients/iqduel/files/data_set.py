@@ -28,6 +28,8 @@ class DataSet:
     labels: Array | None
     snr_db: Array | None
     sample_rate_hz: float | None
+    allows_silence: bool = False
+    """Frames of zeros are meant, as `screen` writes for those it rejects, and are no fault."""
 
     @property
     def path(self) -> Path:
@@ -105,7 +107,8 @@ def from_arrays(
         snr_db = _column(
             path, "SNRs", np.resize(snr_db, count) if snr_db.size == 1 else snr_db, count
         )
-    return DataSet((path,), stored, np.arange(count), labels, snr_db, find_rate(arrays))
+    rows = np.arange(count)
+    return DataSet((path,), stored, rows, labels, snr_db, find_rate(arrays), "silent" in arrays)
 
 
 def _find(arrays: Mapping[str, Any], names: Sequence[str]) -> Any:

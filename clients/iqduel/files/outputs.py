@@ -11,7 +11,7 @@ import numpy as np
 from iqduel.files.data_set import DataSet
 from iqduel.files.recording import Recording
 from iqduel.files.sample_types import CF32, SampleType
-from iqduel.files.writing import ARRAY_SUFFIXES, Copy, as_recording, copy_of, write
+from iqduel.files.writing import ARRAY_SUFFIXES, Copy, as_recording, copy_of, write_arrays
 from iqduel.frames import Array, Frames, join
 
 _FRAMES_AT_ONCE = 4096
@@ -47,7 +47,9 @@ def output_for(source: Recording | DataSet, path: Path, *, overwrite: bool) -> I
     """`path` appears when the block ends without an error."""
     if path.suffix.lower() in ARRAY_SUFFIXES:
         yield (output := Output())
-        write(path, join(output.blocks), overwrite=overwrite)
+        frames = join(output.blocks)
+        silent = np.count_nonzero(frames.samples, axis=1) == 0
+        write_arrays(path, frames, overwrite=overwrite, silent=silent)
         return
     if isinstance(source, DataSet):
         frames = join(frames for _, frames in source.blocks(None, _FRAMES_AT_ONCE))

@@ -22,7 +22,7 @@ from iqduel.files.recording import Layout, Recording
 from iqduel.files.sample_types import CF32, SampleType
 from iqduel.files.sigmf_files import ARCHIVE, DATA, META, write_metadata
 from iqduel.files.wav import WAV_TYPES, wav_header
-from iqduel.frames import Frames, as_frames
+from iqduel.frames import Array, Frames, as_frames
 
 ARRAY_SUFFIXES = (".npz", ".npy", ".mat")
 SIGMF_SUFFIXES = (META, DATA, ARCHIVE)
@@ -36,11 +36,24 @@ def write(path: str | Path, frames: Frames | ArrayLike, *, overwrite: bool = Fal
     """
     path, frames = Path(path), as_frames(frames)
     if path.suffix.lower() in ARRAY_SUFFIXES:
-        with staged([path], overwrite=overwrite) as (stand_in,), stand_in.open("wb") as file:
-            _save_arrays(file, path.suffix.lower(), frames)
+        write_arrays(path, frames, overwrite=overwrite)
         return
     with copy_of(as_recording(frames), path, overwrite=overwrite):
         pass
+
+
+def write_arrays(path: Path, frames: Frames, *, overwrite: bool, **more: Array) -> None:
+    """As one of `ARRAY_SUFFIXES`. A .npy file has room for the samples alone."""
+    arrays = {name: value for name, value in vars(frames).items() if value is not None}
+    arrays |= more
+    with staged([path], overwrite=overwrite) as (stand_in,), stand_in.open("wb") as file:
+        match path.suffix.lower():
+            case ".npy":
+                np.save(file, frames.samples)
+            case ".npz":
+                np.savez(file, **arrays)
+            case _:
+                scipy.io.savemat(file, arrays)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -145,16 +158,6 @@ def _convert(stored: bytes, old: SampleType, new: SampleType) -> bytes:
             "scale them down, or write a float format"
         )
     return new.encode(samples)
-
-
-def _save_arrays(file: IO[bytes], suffix: str, frames: Frames) -> None:
-    arrays = {name: value for name, value in vars(frames).items() if value is not None}
-    if suffix == ".npy":
-        np.save(file, frames.samples)
-    elif suffix == ".npz":
-        np.savez(file, **arrays)
-    else:
-        scipy.io.savemat(file, arrays)
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
