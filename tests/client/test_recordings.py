@@ -109,7 +109,7 @@ def test_headers_offsets_and_annotations(tmp_path):
         facts={"core:offset": 1000},
         captures=[{"core:sample_start": 1000, "core:header_bytes": 5}],
         annotations=[
-            {"core:sample_start": 1064, "core:sample_count": 70, "core:label": "inner"},
+            {"core:sample_start": 1064, "core:sample_count": 70.0, "core:label": "inner"},
             {"core:sample_start": 1000, "core:sample_count": 200, "core:label": "outer"},
         ],
     )
@@ -131,7 +131,8 @@ def test_headers_offsets_and_annotations(tmp_path):
         ({"core:num_channels": 2}, {}, "2 channels"),
         ({"core:trailing_bytes": 3}, {}, "truncated"),
         ({}, {"captures": [{"core:sample_start": 999}]}, "truncated"),
-        ({}, {"captures": [{"core:sample_start": "0"}]}, "not valid SigMF"),
+        ({}, {"captures": [{"core:sample_start": "0"}]}, "core:sample_start is '0'"),
+        ({"core:sample_rate": "n/a"}, {}, "core:sample_rate is 'n/a'"),
         ({"core:dataset": "absent.bin"}, {}, "no sample data"),
     ],
 )

@@ -17,6 +17,10 @@ from iqduel.files.sample_types import SampleType
 
 META, DATA, ARCHIVE = ".sigmf-meta", ".sigmf-data", ".sigmf"
 _EXTENSION = {"name": "iqduel", "version": "1.0.0", "optional": True}
+_COUNTS = {
+    "core:offset", "core:sample_start", "core:sample_count", "core:header_bytes",
+    "core:trailing_bytes", "core:num_channels", "iqduel:frame_length",
+}  # fmt: skip
 _ABOUT_THE_OLD_FILE = ("core:dataset", "core:trailing_bytes", "core:metadata_only", "core:data_doi")
 
 
@@ -109,7 +113,7 @@ def _member(path: Path, member: tarfile.TarInfo) -> Iterator[IO[bytes]]:
 def _parse(path: Path, text: bytes) -> dict[str, Any]:
     """Checks only what iqduel relies on. Many real recordings fail the full schema."""
     try:
-        metadata: dict[str, Any] = json.loads(text)
+        metadata: dict[str, Any] = json.loads(text, object_hook=_with_checked_numbers)
         facts = metadata["global"]
         SampleType.named(facts["core:datatype"])
         for key in ("captures", "annotations"):
@@ -118,16 +122,6 @@ def _parse(path: Path, text: bytes) -> dict[str, Any]:
             # Positions should include core:offset, but some writers leave it out.
             offset = facts.get("core:offset", 0)
             metadata[key] = list(_shifted(notes, -offset if first >= offset else 0))
-        counts = [facts.get("core:trailing_bytes", 0), facts.get("iqduel:frame_length", 1)]
-        for note in metadata["captures"] + metadata["annotations"]:
-            counts += [
-                note.get(f"core:{key}", 0)
-                for key in ("sample_start", "sample_count", "header_bytes")
-            ]
-        if not all(isinstance(count, int) and 0 <= count < 2**62 for count in counts):
-            raise ValueError("a position or count is not a whole number from 0 up")
-        if not 0 <= (facts.get("core:sample_rate") or 0) < float("inf"):
-            raise ValueError("core:sample_rate is not a positive number")
     except KeyError as error:
         raise InvalidInput(f"{path} is not valid SigMF metadata: it has no {error}") from None
     except (ValueError, TypeError, AttributeError) as error:
@@ -137,6 +131,18 @@ def _parse(path: Path, text: bytes) -> dict[str, Any]:
     if (channels := facts.get("core:num_channels", 1)) != 1:
         raise InvalidInput(f"{path} has {channels} channels, and iqduel reads one")
     return metadata
+
+
+def _with_checked_numbers(fields: dict[str, Any]) -> dict[str, Any]:
+    rate = fields.get("core:sample_rate") or 0
+    if not (isinstance(rate, int | float) and 0 <= rate < float("inf")):
+        raise ValueError(f"core:sample_rate is {rate!r}, and not a positive number")
+    for key in _COUNTS & fields.keys():
+        count = fields[key]
+        if not (isinstance(count, int | float) and 0 <= count < 2**62 and count == int(count)):
+            raise ValueError(f"{key} is {count!r}, and not a whole number from 0 up")
+        fields[key] = int(count)
+    return fields
 
 
 def _recording(

@@ -42,7 +42,7 @@ def train(
         int | None, Option(min=1, help="By default 40, within 300 to 12,000 steps.")
     ] = None,
     guard_steps: Annotated[
-        int | None, Option(min=0, help="By default half of the classifier's. 0 trains no guard.")
+        int | None, Option(min=0, help="By default the classifier's. 0 trains no guard.")
     ] = None,
     symbol_samples: SymbolSamples = None,
     seed: opt.Seed = 0,

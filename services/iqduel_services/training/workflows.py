@@ -41,7 +41,7 @@ def train(
     source = DataSet(frames)
     steps = -(-(len(frames) - len(source.held_out)) * (epochs or DEFAULT_EPOCHS) // BATCH_FRAMES)
     steps = steps if epochs else int(np.clip(steps, *_DEFAULT_STEPS))
-    guard_steps = steps // 2 if guard_steps is None else guard_steps
+    guard_steps = steps if guard_steps is None else guard_steps
     recipe = {
         "architecture": architecture,
         "steps": steps,
