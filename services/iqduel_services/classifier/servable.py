@@ -49,10 +49,10 @@ class Servable:
         except ValueError:
             raise InvalidInput(f"the values of {key} do not fill its shape, {shape}") from None
 
-    def run(self, signature: str, rows: list[Array]) -> Stepwise[list[dict[str, Array]]]:
+    def run(self, signature: str, rows: list[Array]) -> Stepwise[list[tuple[Array, ...]]]:
+        """For each row, its outputs in the order of their names."""
         yield
         definition = self.signatures[signature]
         (source,) = definition.inputs.values()
-        fetches = {key: output.name for key, output in definition.outputs.items()}
-        outputs = self._session.run(fetches, {source.name: np.stack(rows)})
-        return [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+        fetches = [definition.outputs[key].name for key in sorted(definition.outputs)]
+        return list(zip(*self._session.run(fetches, {source.name: np.array(rows)}), strict=True))

@@ -31,7 +31,7 @@ from iqduel_services.runtime.calls import Calls, Context
 from iqduel_services.runtime.catalog import Catalog
 from iqduel_services.runtime.work import Work, WorkQueue
 
-_BATCH_ROWS = 64
+_BATCH_ROWS = 128
 
 
 class ClassifierServicer(
@@ -65,18 +65,16 @@ class ClassifierServicer(
                     f"unknown output {min(unknown)!r}; choose from {sorted(outputs)}"
                 )
 
-            work: Work[Array, dict[str, Array]] = Work(
+            work: Work[Array, tuple[Array, ...]] = Work(
                 (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, 1
             )
             results = await self._queue.run(work, list(rows))
+            columns = dict(zip(sorted(outputs), zip(*results, strict=True), strict=True))
             return PredictResponse(
                 model_spec=ModelSpec(
                     name=name, version={"value": version}, signature_name=signature
                 ),
-                outputs={
-                    key: _tensor([result[key] for result in results])
-                    for key in request.output_filter or outputs
-                },
+                outputs={key: _tensor(columns[key]) for key in request.output_filter or outputs},
             )
 
     async def GetModelMetadata(
@@ -118,10 +116,10 @@ class ClassifierServicer(
         return [spec.version.value]
 
 
-def _tensor(rows: list[Array]) -> TensorProto:
+def _tensor(rows: tuple[Array, ...]) -> TensorProto:
     """In the typed lists, which is how the real server answers by default."""
     if isinstance(rows[0], bytes):
-        return tf.make_tensor_proto(rows)
-    values = np.stack(rows)
+        return tf.make_tensor_proto(list(rows))
+    values = np.array(rows)
     shape = {"dim": [{"size": size} for size in values.shape]}
     return TensorProto(dtype="DT_FLOAT", tensor_shape=shape, float_val=values.ravel().tolist())
