@@ -199,38 +199,30 @@ def defence_paper(duel: iqduel.Duel, frames: iqduel.Frames) -> Tables:
     )
 
 
+def run_command(store: Path, command: str, frames: iqduel.Frames, *options: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        iqduel.write(path := Path(folder, "frames.npz"), frames)
+        arguments = [command, "deepconvnet", f"--data={path}", f"--store={store}", *options]
+        subprocess.run([sys.executable, "-m", "iqduel", *arguments], check=True)
+
+
 def train_deepconvnet(data: Path | None, store: Path) -> iqduel.Frames:
-    """Returns unit-power test frames from 0 dB up: from a tenth that training never saw."""
+    """Returns unit-power test frames from 0 dB up, which training and calibration never saw."""
     frames = (
         iqduel.read(data)
         if data
         else iqduel.simulate("fixed", 220_000, SNR_GRID_DB, SEED, CLASSES[:-1])
     )
     order = np.random.default_rng(SEED).permutation(len(frames))
-    test, training = frames[order[: len(order) // 10]], frames[np.sort(order[len(order) // 10 :])]
-    if not (store / "deepconvnet").exists():
-        with tempfile.TemporaryDirectory() as folder:
-            iqduel.write(path := Path(folder, "train.npz"), training)
-            options = [
-                "--architecture=deepconvnet",
-                "--epochs=3",
-                "--guard-steps=1000",
-                f"--store={store}",
-            ]
-            subprocess.run(
-                [
-                    sys.executable,
-                    "-m",
-                    "iqduel",
-                    "train",
-                    "deepconvnet",
-                    f"--data={path}",
-                    *options,
-                ],
-                check=True,
-            )
-    assert test.snr_db is not None
-    test = test[test.snr_db >= 0][:4000]
+    unseen, training = frames[order[: len(order) // 10]], frames[np.sort(order[len(order) // 10 :])]
+    assert unseen.snr_db is not None
+    unseen = unseen[unseen.snr_db >= 0]
+    test, calibration = unseen[::2], unseen[1::2]
+    if not (store / "deepconvnet/1").exists():
+        recipe = "--architecture=deepconvnet", "--epochs=3", "--guard-steps=1000"
+        run_command(store, "train", training, *recipe)
+    if not (store / "deepconvnet/2").exists():
+        run_command(store, "calibrate", calibration)
     return test.with_samples(unit_power(test.samples))
 
 

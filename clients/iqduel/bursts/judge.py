@@ -18,7 +18,7 @@ from iqduel.results import Classified, Screened
 from iqduel.rpc.duel import Duel
 
 JUDGED_FRAMES = 256
-_MIN_SURPLUS = 0.12
+_MIN_SURPLUS = 0.13
 """The share of a burst's frames that must be flagged, beyond the false-alarm rate.
 
 Frames of one burst share a signal and a channel, so their false alarms come in clusters, and
