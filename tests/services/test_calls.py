@@ -84,7 +84,7 @@ def test_a_bad_request_gets_a_status_and_the_server_carries_on(duel, fixed, payl
 
 def test_a_plain_stub_gets_clean_samples_back_with_stream_wide_ids(duel, fixed):
     frame = IqFrame(samples=fixed.samples[3].tobytes())
-    requests = [ScreenRequest(model=MODEL, frames=[frame] * 2, false_alarm=0.001)] * 3
+    requests = [ScreenRequest(model=MODEL, frames=[frame] * 2, false_alarm=0.01)] * 3
     responses = GuardServiceStub(duel.connections["guard"].channel).ScreenStream(iter(requests), 60)
     results = [result.frame for response in responses for result in response.results]
     assert [(r.id, r.samples) for r in results] == [(i, frame.samples) for i in range(6)]

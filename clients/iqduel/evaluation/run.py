@@ -30,7 +30,7 @@ def evaluate(
     announce: Callable[[str], None] = lambda _step: None,
 ) -> dict[str, Any]:
     """Returns what results.json holds. Run again after an interruption, it resumes."""
-    study = Study(duel, model, data, plan, folder / ".progress", announce)
+    study = Study(duel.repeatable(), model, data, plan, folder / ".progress", announce)
     card = study.card
     results: dict[str, Any] = {
         "format_version": 1,

@@ -1,5 +1,6 @@
 """The Python client: one object for all three services."""
 
+import copy
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,7 @@ class Duel:
         self.addresses = addresses
         self.connections = {name: Connection(name, at, tls) for name, at in addresses.items()}
         self._timeout_s = timeout_s
+        self._calls_in_flight = _CALLS_IN_FLIGHT
         self._classifier = ClassifierClient(self.connections["classifier"])
         self._perturbation = PerturbationServiceStub(self.connections["perturbation"].channel)
         self._guard = GuardServiceStub(self.connections["guard"].channel)
@@ -77,6 +79,16 @@ class Duel:
     def close(self) -> None:
         for connection in self.connections.values():
             connection.channel.close()
+
+    def repeatable(self) -> Self:
+        """The same connections, sending one chunk at a time.
+
+        Chunks in flight together are batched as they happen to arrive. That changes the float
+        rounding, which a long attack can grow into another outcome.
+        """
+        serial = copy.copy(self)
+        serial._calls_in_flight = 1
+        return serial
 
     def models(self, service: str | None = None) -> list[ModelInfo]:
         """From `service`, `perturbation` or `guard`; by default from whichever is up."""
@@ -121,7 +133,7 @@ class Duel:
             )
             return retrying(attempt, self._timeout_s)
 
-        return np.concatenate(_each_chunk(ask, len(samples), MAX_ROWS))
+        return np.concatenate(self._each_chunk(ask, len(samples), MAX_ROWS))
 
     def classify(self, frames: FramesLike, model: str, *, strict: bool = True) -> Classified:
         samples = _checked(frames).samples
@@ -140,7 +152,7 @@ class Duel:
             attempt = partial(self._classifier.logits, model, version, to_iq(samples[rows]))
             logits[rows] = retrying(attempt, self._timeout_s)
 
-        _each_chunk(ask, len(usable), _chunk_frames(card.frame_length))
+        self._each_chunk(ask, len(usable), _chunk_frames(card.frame_length))
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         labels = np.array(card.classes)[logits.argmax(axis=1)]
         labels[list(errors)] = ""
@@ -226,6 +238,16 @@ class Duel:
     def _call(self, service: str, method: Any, request: Any) -> Any:
         return retrying(partial(self.connections[service].call, method, request), self._timeout_s)
 
+    def _each_chunk(self, ask: Callable[[range], T], count: int, size: int) -> list[T]:
+        chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        if len(chunks) < 2:
+            return list(map(ask, chunks))
+        pool = ThreadPoolExecutor(self._calls_in_flight)
+        try:
+            return list(pool.map(ask, chunks))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
     def _in_chunks(
         self,
         service: str,
@@ -248,7 +270,7 @@ class Duel:
             )
             return list(results)
 
-        return [result for chunk in _each_chunk(ask, len(frames), size) for result in chunk]
+        return [result for chunk in self._each_chunk(ask, len(frames), size) for result in chunk]
 
     def _stream(
         self, service: str, method: Any, template: Any, blocks: Iterable[FramesLike], strict: bool
@@ -300,17 +322,6 @@ def _filled(template: Any, frames: Frames, ids: Sequence[int]) -> Any:
 
 def _chunk_frames(frame_length: int) -> int:
     return int(np.clip(_SAMPLES_A_CALL // frame_length // 32 * 32, 1, MAX_ROWS))
-
-
-def _each_chunk(ask: Callable[[range], T], count: int, size: int) -> list[T]:
-    chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
-    if len(chunks) < 2:
-        return list(map(ask, chunks))
-    pool = ThreadPoolExecutor(_CALLS_IN_FLIGHT)
-    try:
-        return list(pool.map(ask, chunks))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _raise_first(errors: dict[int, str], strict: bool) -> None:
