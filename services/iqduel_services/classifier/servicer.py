@@ -31,7 +31,7 @@ from iqduel_services.runtime.calls import Calls, Context
 from iqduel_services.runtime.catalog import Catalog
 from iqduel_services.runtime.work import Work, WorkQueue
 
-_BATCH_ROWS = 64  # With 128, a flood of requests piled up faster than it was refused.
+_BATCH_ROWS = 64
 
 
 class ClassifierServicer(
