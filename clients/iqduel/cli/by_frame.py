@@ -17,6 +17,7 @@ from iqduel.files.data_set import DataSet
 from iqduel.files.findings import Findings, frame_annotations, with_gaps
 from iqduel.files.outputs import output_for
 from iqduel.files.recording import Recording
+from iqduel.files.sample_types import CF32
 from iqduel.frames import Array, Frames, psr_db
 from iqduel.results import Classified, Perturbed, Screened
 from iqduel.rpc.duel import Duel
@@ -52,7 +53,7 @@ class _Pass:
                     # An annotation may say anything, so only the model's classes are kept.
                     labels = None if labels is None else self.card.spell(labels)
                 elif self.source.allows_silence:
-                    silent = np.count_nonzero(frames.samples, axis=1) == 0
+                    silent = CF32.silent(frames.samples)
                 sent.append((start, frames, silent))
                 yield replace(
                     frames, samples=np.where(silent[:, None], 0, frames.samples), labels=labels

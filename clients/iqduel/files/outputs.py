@@ -48,8 +48,7 @@ def output_for(source: Recording | DataSet, path: Path, *, overwrite: bool) -> I
     if path.suffix.lower() in ARRAY_SUFFIXES:
         yield (output := Output())
         frames = join(output.blocks)
-        silent = np.count_nonzero(frames.samples, axis=1) == 0
-        write_arrays(path, frames, overwrite=overwrite, silent=silent)
+        write_arrays(path, frames, overwrite=overwrite, silent=CF32.silent(frames.samples))
         return
     if isinstance(source, DataSet):
         frames = join(frames for _, frames in source.blocks(None, _FRAMES_AT_ONCE))
