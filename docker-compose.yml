@@ -86,7 +86,7 @@ services:
       store: {condition: service_completed_successfully}
     healthcheck:
       <<: *probe
-      test: [CMD, python, -m, iqduel_services.probe, "localhost:8510"]
+      test: [CMD, python, -m, iqduel_services.serving.probe, "localhost:8510"]
 
   guard:
     <<: *server
@@ -96,7 +96,7 @@ services:
       classifier: {condition: service_healthy}
     healthcheck:
       <<: *probe
-      test: [CMD, python, -m, iqduel_services.probe, "localhost:8520"]
+      test: [CMD, python, -m, iqduel_services.serving.probe, "localhost:8520"]
 
 volumes:
   models:

@@ -17,7 +17,7 @@ from common import SEED, parser, table
 from iqduel.cli.options import store_path
 from iqduel.load.runner import Plan, run_load
 from iqduel.load.targets import target_for
-from iqduel_services.probe import is_serving
+from iqduel_services.serving.probe import is_serving
 
 MODEL = "fixed-cnn"
 BATCHES = {"classifier": 256, "perturbation": 32, "guard": 128}

@@ -13,4 +13,4 @@ services:
       IQDUEL_INSECURE: "true"
       IQDUEL_METRICS_PORT: "9100"
     healthcheck:
-      test: [CMD, python, -m, iqduel_services.probe, "localhost:8500"]
+      test: [CMD, python, -m, iqduel_services.serving.probe, "localhost:8500"]

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 import iqduel
 from iqduel.frames import to_iq
 from iqduel.signals.baseband import white_noise
+from iqduel_services.attacks import objectives
+from iqduel_services.attacks.attack import Attack
+from iqduel_services.attacks.budget import add_within_budget
+from iqduel_services.attacks.descent import compiled_steps
+from iqduel_services.attacks.settings import resolve
+from iqduel_services.attacks.whitening import whitening_matrix
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation import objectives
-from iqduel_services.perturbation.attack import Attack
-from iqduel_services.perturbation.budget import add_within_budget
-from iqduel_services.perturbation.descent import compiled_steps
-from iqduel_services.perturbation.settings import resolve
-from iqduel_services.perturbation.whitening import whitening_matrix
-from iqduel_services.runtime.steps import finish
+from iqduel_services.steps import finish
 from support import measured_psr_db
 
 LENGTH = 32

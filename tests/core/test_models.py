@@ -5,7 +5,7 @@ import pytest
 
 import iqduel
 from iqduel.frames import to_iq
-from iqduel_services.guard.thresholds import Thresholds
+from iqduel_services.defences.thresholds import Thresholds
 from iqduel_services.models import guards
 from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
 from iqduel_services.models.model import Model

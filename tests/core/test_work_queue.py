@@ -5,7 +5,7 @@ import time
 import pytest
 
 import iqduel
-from iqduel_services.runtime.work import Work, WorkQueue
+from iqduel_services.serving.work import Work, WorkQueue
 
 
 def on_a_queue(scenario, **options):

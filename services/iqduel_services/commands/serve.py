@@ -11,8 +11,8 @@ from iqduel.cli.options import StoreOption, store_path
 from iqduel.errors import InvalidInput
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow
-from iqduel_services.runtime.cpu import keep_freed_memory
-from iqduel_services.runtime.server import Exposure
+from iqduel_services.cpu import keep_freed_memory
+from iqduel_services.serving.server import Exposure
 
 
 def _port(service: str) -> object:
@@ -68,7 +68,7 @@ def serve(
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     keep_freed_memory()
     load_tensorflow()
-    from iqduel_services.stack import run_stack
+    from iqduel_services.serving.stack import run_stack
 
     asyncio.run(
         run_stack(

@@ -7,11 +7,11 @@ import numpy as np
 
 from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
+from iqduel_services.attacks.attack import Attack, Job
+from iqduel_services.attacks.settings import resolve
+from iqduel_services.cpu import WORKERS
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation.attack import Attack, Job
-from iqduel_services.perturbation.settings import resolve
-from iqduel_services.runtime.cpu import WORKERS
-from iqduel_services.runtime.steps import finish
+from iqduel_services.steps import finish
 from iqduel_services.training.fit import Run
 from iqduel_services.training.sources import Source
 

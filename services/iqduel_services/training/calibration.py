@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, rms, to_iq, unit_power
-from iqduel_services.guard.learned import all_clues, examine
-from iqduel_services.guard.paper import PaperPolicy
-from iqduel_services.guard.thresholds import MIN_CLEAN_FRAMES, Thresholds
+from iqduel_services.defences.learned import all_clues, examine
+from iqduel_services.defences.paper import PaperPolicy
+from iqduel_services.defences.thresholds import MIN_CLEAN_FRAMES, Thresholds
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.model import Model
 

@@ -12,7 +12,7 @@ from iqduel.errors import BadFrame, InvalidInput
 from iqduel.frames import Array, Frames, faults, fingerprints, unit_power
 from iqduel.signals.baseband import Rng, phasor, white_noise
 from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, simulate
-from iqduel_services.guard.thresholds import MIN_CLEAN_FRAMES
+from iqduel_services.defences.thresholds import MIN_CLEAN_FRAMES
 
 MIN_FRAMES_PER_CLASS = 10
 MIN_FRAME_LENGTH = 32

@@ -4,7 +4,7 @@ import numpy as np
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, power, to_iq
-from iqduel_services.perturbation.settings import Settings
+from iqduel_services.attacks.settings import Settings
 
 _MAX_CLIPPED_SHARE = 1e-4  # Of a band-limited perturbation's power: clipping splatters.
 

@@ -9,15 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array, from_iq, rms, to_iq
-from iqduel_services.guard.scores import (
+from iqduel_services.defences.scores import (
     flatness,
     kl_divergence,
     reconstruction_errors,
     spectrogram,
     top_gap,
 )
-from iqduel_services.guard.screening import Classify, Options, Screening
-from iqduel_services.guard.thresholds import Thresholds
+from iqduel_services.defences.screening import Classify, Options, Screening
+from iqduel_services.defences.thresholds import Thresholds
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.frozen import frozen
 from iqduel_services.models.layers import frame_rms

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from iqduel.errors import Overloaded
-from iqduel_services.runtime import metrics
-from iqduel_services.runtime.cpu import WORKERS
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.cpu import WORKERS
+from iqduel_services.serving import metrics
+from iqduel_services.steps import Stepwise
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -11,16 +11,16 @@ from iqduel.rpc.classifier import ClassifierClient
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
-from iqduel_services.guard.binding import BoundGuard
-from iqduel_services.guard.screening import Options
-from iqduel_services.guard.thresholds import DEFAULT_FALSE_ALARM
-from iqduel_services.guard.versions import Versions
+from iqduel_services.defences.screening import Options
+from iqduel_services.defences.thresholds import DEFAULT_FALSE_ALARM
 from iqduel_services.models.store import Store
-from iqduel_services.runtime import metrics
-from iqduel_services.runtime.calls import Calls, Context, deadline_of
-from iqduel_services.runtime.catalog import Catalog, list_models
-from iqduel_services.runtime.requests import unpack
-from iqduel_services.runtime.work import Work, WorkQueue
+from iqduel_services.serving import metrics
+from iqduel_services.serving.agreement import Versions
+from iqduel_services.serving.bound_guard import BoundGuard
+from iqduel_services.serving.calls import Calls, Context, deadline_of
+from iqduel_services.serving.catalog import Catalog, list_models
+from iqduel_services.serving.requests import unpack
+from iqduel_services.serving.work import Work, WorkQueue
 
 _BATCH_FRAMES = 128  # With its reconstructions, this is the largest request that Predict takes.
 _FRAME_COST = 4

@@ -10,11 +10,11 @@ from iqduel.frames import Array
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
-from iqduel_services.guard.learned import LearnedPolicy
-from iqduel_services.guard.paper import PaperPolicy
-from iqduel_services.guard.screening import Options, Policy, Screening
+from iqduel_services.defences.learned import LearnedPolicy
+from iqduel_services.defences.paper import PaperPolicy
+from iqduel_services.defences.screening import Options, Policy, Screening
 from iqduel_services.models.store import Store
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 _MAX_PREDICT_S = 60.0
 

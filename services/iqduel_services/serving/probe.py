@@ -1,4 +1,4 @@
-"""A container's health check: `python -m iqduel_services.probe HOST:PORT`.
+"""A container's health check: `python -m iqduel_services.serving.probe HOST:PORT`.
 
 It runs every few seconds, so it imports gRPC and nothing else. TLS is set as for the client.
 """

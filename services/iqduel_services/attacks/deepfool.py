@@ -6,12 +6,12 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array
+from iqduel_services.attacks.norms import length, project, within_peak
+from iqduel_services.attacks.objectives import at_scale
+from iqduel_services.attacks.problem import Problem
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation.norms import length, project, within_peak
-from iqduel_services.perturbation.objectives import at_scale
-from iqduel_services.perturbation.problem import Problem
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 CLEARANCE = 1e-4
 """How far past the boundary a result must be, as a share of the clean frame's spread of logits.

@@ -13,8 +13,8 @@ import grpc
 
 from iqduel import errors
 from iqduel.rpc import status
-from iqduel_services.runtime import metrics
-from iqduel_services.runtime.logs import log
+from iqduel_services.serving import metrics
+from iqduel_services.serving.logs import log
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Request = TypeVar("Request")

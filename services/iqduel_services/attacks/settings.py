@@ -5,7 +5,7 @@ from typing import Any
 
 from iqduel.errors import InvalidInput
 from iqduel.signals.channel import Band, Channel
-from iqduel_services.guard.thresholds import DEFAULT_FALSE_ALARM
+from iqduel_services.defences.thresholds import DEFAULT_FALSE_ALARM
 
 AWFGS = "awfgs-mifgsm"
 MAX_PASSES = 100_000

@@ -7,10 +7,10 @@ from scipy import fft, ndimage, signal
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array
 from iqduel.signals.channel import Band, band_in_cycles
+from iqduel_services.attacks.norms import within_peak
+from iqduel_services.attacks.objectives import Tensors
+from iqduel_services.attacks.problem import Problem
 from iqduel_services.models.layers import to_complex, to_real
-from iqduel_services.perturbation.norms import within_peak
-from iqduel_services.perturbation.objectives import Tensors
-from iqduel_services.perturbation.problem import Problem
 
 _MIN_BAND_BINS = 6
 _OCCUPIED = 0.3  # Of the frame's mean power, in a time-frequency cell.

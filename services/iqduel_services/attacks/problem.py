@@ -8,8 +8,8 @@ import numpy as np
 
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
+from iqduel_services.attacks.settings import Settings
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation.settings import Settings
 
 _PASSES_BETWEEN_YIELDS = 512
 

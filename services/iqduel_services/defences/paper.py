@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq, rms, to_iq, unit_power
-from iqduel_services.guard.scores import NORMS, kl_divergence, reconstruction_errors
-from iqduel_services.guard.screening import Classify, Options, Screening
-from iqduel_services.guard.thresholds import Thresholds
+from iqduel_services.defences.scores import NORMS, kl_divergence, reconstruction_errors
+from iqduel_services.defences.screening import Classify, Options, Screening
+from iqduel_services.defences.thresholds import Thresholds
 from iqduel_services.models.compiled import Compiled
 
 MAX_REFINEMENTS = 10

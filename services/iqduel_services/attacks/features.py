@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 import tensorflow as tf
 
+from iqduel_services.attacks.objectives import Objective, Tensors, at_scale, margin
+from iqduel_services.attacks.views import apply_views
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation.objectives import Objective, Tensors, at_scale, margin
-from iqduel_services.perturbation.views import apply_views
 
 
 @lru_cache(maxsize=32)

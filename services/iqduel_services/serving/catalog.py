@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from iqduel.v1.model_pb2 import ListModelsResponse, ModelInfo
 from iqduel_services.models.store import Store
-from iqduel_services.runtime.logs import log
+from iqduel_services.serving.logs import log
 
 Loaded = TypeVar("Loaded")
 

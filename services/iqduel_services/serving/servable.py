@@ -9,7 +9,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from iqduel.errors import InvalidInput, WrongSignature
 from iqduel.frames import Array
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 MAX_BATCH_ROWS = 256
 

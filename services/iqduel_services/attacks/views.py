@@ -5,11 +5,11 @@ import tensorflow as tf
 
 from iqduel.frames import Array, from_iq
 from iqduel.signals.channel import Realisation
+from iqduel_services.attacks.objectives import Tensors
+from iqduel_services.attacks.problem import Problem
+from iqduel_services.attacks.settings import AWFGS
+from iqduel_services.attacks.whitening import whitening_response
 from iqduel_services.models.layers import frame_rms, to_complex, to_real
-from iqduel_services.perturbation.objectives import Tensors
-from iqduel_services.perturbation.problem import Problem
-from iqduel_services.perturbation.settings import AWFGS
-from iqduel_services.perturbation.whitening import whitening_response
 
 
 def draw_views(problem: Problem, delta: Array) -> dict[str, Array]:

@@ -14,13 +14,13 @@ from iqduel.v1 import perturbation_pb2 as pb
 from iqduel.v1 import perturbation_pb2_grpc
 from iqduel.v1.frame_pb2 import IqFrame
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
+from iqduel_services.attacks.attack import Attack, Job, Outcome
+from iqduel_services.attacks.settings import resolve
 from iqduel_services.models.store import Store
-from iqduel_services.perturbation.attack import Attack, Job, Outcome
-from iqduel_services.perturbation.settings import resolve
-from iqduel_services.runtime.calls import Calls, Context, deadline_of
-from iqduel_services.runtime.catalog import Catalog, list_models
-from iqduel_services.runtime.requests import unpack
-from iqduel_services.runtime.work import Work, WorkQueue
+from iqduel_services.serving.calls import Calls, Context, deadline_of
+from iqduel_services.serving.catalog import Catalog, list_models
+from iqduel_services.serving.requests import unpack
+from iqduel_services.serving.work import Work, WorkQueue
 
 _GRADIENT_COST = 2.5  # In forward passes.
 

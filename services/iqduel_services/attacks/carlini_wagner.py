@@ -12,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array
+from iqduel_services.attacks.deepfool import CLEARANCE
+from iqduel_services.attacks.norms import length, project, within_peak
+from iqduel_services.attacks.objectives import Tensors, at_scale, margin
+from iqduel_services.attacks.problem import Problem
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation.deepfool import CLEARANCE
-from iqduel_services.perturbation.norms import length, project, within_peak
-from iqduel_services.perturbation.objectives import Tensors, at_scale, margin
-from iqduel_services.perturbation.problem import Problem
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 _LEARNING_RATE = 0.25  # Of the distance to the boundary.
 

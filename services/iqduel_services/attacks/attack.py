@@ -9,18 +9,18 @@ import numpy as np
 
 from iqduel.errors import InvalidInput, NotFound
 from iqduel.frames import Array, from_iq, psr_db, rms, to_iq, unit_power
-from iqduel_services.guard.screening import Options
+from iqduel_services.attacks import objectives
+from iqduel_services.attacks.budget import add_within_budget, budget_psr_db, unit_power_radius
+from iqduel_services.attacks.carlini_wagner import carlini_wagner
+from iqduel_services.attacks.deepfool import deepfool
+from iqduel_services.attacks.descent import descend, noise
+from iqduel_services.attacks.features import FEATURE_LOSSES
+from iqduel_services.attacks.problem import Problem
+from iqduel_services.attacks.settings import AWFGS, Settings
+from iqduel_services.attacks.shaping import design_band
+from iqduel_services.defences.screening import Options
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation import objectives
-from iqduel_services.perturbation.budget import add_within_budget, budget_psr_db, unit_power_radius
-from iqduel_services.perturbation.carlini_wagner import carlini_wagner
-from iqduel_services.perturbation.deepfool import deepfool
-from iqduel_services.perturbation.descent import descend, noise
-from iqduel_services.perturbation.features import FEATURE_LOSSES
-from iqduel_services.perturbation.problem import Problem
-from iqduel_services.perturbation.settings import AWFGS, Settings
-from iqduel_services.perturbation.shaping import design_band
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 _FRAMES_AT_ONCE = 64
 _VIEWS_AT_ONCE = 192

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import tensorflow as tf
 
-from iqduel_services.guard.learned import MIN_TRUST, LearnedPolicy
+from iqduel_services.defences.learned import MIN_TRUST, LearnedPolicy
 from iqduel_services.models.model import Model
 
 Tensors = Mapping[str, tf.Tensor]

@@ -11,13 +11,13 @@ import prometheus_client
 
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.connection import Connection, Tls, default_address
-from iqduel_services.classifier.servicer import ClassifierServicer
-from iqduel_services.guard.servicer import GuardServicer
 from iqduel_services.models.store import Store
-from iqduel_services.perturbation.servicer import PerturbationServicer
-from iqduel_services.runtime.logs import log, start_logging
-from iqduel_services.runtime.server import DRAIN_S, Exposure, Server
-from iqduel_services.runtime.work import WorkQueue
+from iqduel_services.serving.classifier import ClassifierServicer
+from iqduel_services.serving.guard import GuardServicer
+from iqduel_services.serving.logs import log, start_logging
+from iqduel_services.serving.perturbation import PerturbationServicer
+from iqduel_services.serving.server import DRAIN_S, Exposure, Server
+from iqduel_services.serving.work import WorkQueue
 
 
 async def run_stack(

@@ -7,17 +7,17 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array
+from iqduel_services.attacks import objectives
+from iqduel_services.attacks.features import compiled_references
+from iqduel_services.attacks.norms import project, steepest, unit_length
+from iqduel_services.attacks.objectives import Objective
+from iqduel_services.attacks.problem import Problem
+from iqduel_services.attacks.settings import AWFGS
+from iqduel_services.attacks.shaping import design_shaping, limit_peak, shape
+from iqduel_services.attacks.views import apply_views, draw_views
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.model import Model
-from iqduel_services.perturbation import objectives
-from iqduel_services.perturbation.features import compiled_references
-from iqduel_services.perturbation.norms import project, steepest, unit_length
-from iqduel_services.perturbation.objectives import Objective
-from iqduel_services.perturbation.problem import Problem
-from iqduel_services.perturbation.settings import AWFGS
-from iqduel_services.perturbation.shaping import design_shaping, limit_peak, shape
-from iqduel_services.perturbation.views import apply_views, draw_views
-from iqduel_services.runtime.steps import Stepwise
+from iqduel_services.steps import Stepwise
 
 _shape = Compiled(lambda iq, **shaping: shape(iq, shaping))
 

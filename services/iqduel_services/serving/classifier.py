@@ -25,11 +25,11 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
 from iqduel.errors import InvalidInput, NotFound
 from iqduel.frames import Array
-from iqduel_services.classifier.servable import Servable
 from iqduel_services.models.store import Store
-from iqduel_services.runtime.calls import Calls, Context
-from iqduel_services.runtime.catalog import Catalog
-from iqduel_services.runtime.work import Work, WorkQueue
+from iqduel_services.serving.calls import Calls, Context
+from iqduel_services.serving.catalog import Catalog
+from iqduel_services.serving.servable import Servable
+from iqduel_services.serving.work import Work, WorkQueue
 
 _BATCH_ROWS = 64
 

@@ -1,1 +1,0 @@
-"""An embedded server that speaks the gRPC protocol of TensorFlow Serving."""

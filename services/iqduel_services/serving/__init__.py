@@ -1,0 +1,1 @@
+"""The three servicers and what they share: all that knows gRPC."""
