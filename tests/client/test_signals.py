@@ -60,3 +60,13 @@ def test_the_channel_offsets_a_tone_within_its_range():
 def test_a_setting_in_hertz_needs_a_sample_rate():
     with pytest.raises(iqduel.InvalidInput, match="needs a sample rate"):
         iqduel.Channel(filter_hz=(-1, 1)).apply(np.ones((1, 64), complex))
+
+
+def test_a_drawn_channel_acts_alike_on_numpy_and_tensorflow_arrays():
+    import tensorflow as tf
+
+    frames = iqduel.simulate("fixed", 4, None)
+    channel = iqduel.Channel(filter_hz=(-5e4, 5e4))
+    drawn = channel.draw(np.random.default_rng(3), 4, 128, frames.sample_rate_hz)
+    heard = drawn.apply(tf.constant(frames.samples), 1, tf.signal)
+    assert heard.numpy() == pytest.approx(channel.apply(frames, 3).samples, abs=1e-5)

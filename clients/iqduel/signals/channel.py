@@ -1,7 +1,7 @@
 """The channel between a transmitter and a listener."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,14 @@ class Realisation(NamedTuple):
     """Timing, echo and filter: multiplies the spectrum."""
     noise: Array
     """For a frame of unit power: added last."""
+
+    def apply(self, samples: Any, amplitude: Any, transforms: Any = fft) -> Any:
+        """Complex frames `[count, N]` of that RMS `amplitude`, each through its channel.
+
+        The arrays are NumPy's or, with `tf.signal` as `transforms`, TensorFlow's.
+        """
+        heard = transforms.ifft(transforms.fft(samples * self.rotation) * self.response)
+        return heard + self.noise * amplitude
 
 
 @dataclass(frozen=True)
@@ -58,8 +66,7 @@ class Channel:
         sent = as_frames(frames)
         rng = np.random.default_rng(seed)
         drawn = self.draw(rng, len(sent), sent.frame_length, sent.sample_rate_hz)
-        heard = fft.ifft(fft.fft(sent.samples * drawn.rotation) * drawn.response)
-        heard += drawn.noise * rms(sent.samples)
+        heard = drawn.apply(sent.samples, rms(sent.samples))
         return Frames(heard, sent.labels, np.full(len(sent), self.snr_db), sent.sample_rate_hz)
 
     def draw(self, rng: Rng, count: int, length: int, sample_rate_hz: float | None) -> Realisation:
