@@ -30,10 +30,10 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
     from art.attacks import evasion
     from art.estimators.classification import TensorFlowV2Classifier
 
-    from iqduel_services.models.model import Model
+    from iqduel_services.models.folder import load_model
     from iqduel_services.models.store import BUNDLED
 
-    network = Model.load(BUNDLED / name).classifier
+    network = load_model(BUNDLED / name).classifier
     loss = keras.losses.CategoricalCrossentropy(from_logits=True)
     classes = network.output.shape[1]
     estimator = TensorFlowV2Classifier(

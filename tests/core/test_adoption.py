@@ -5,7 +5,9 @@ from keras import layers
 
 import iqduel
 from iqduel.frames import to_iq, unit_power
-from iqduel_services.training.adoption import adopt, diagnose, load_keras
+from iqduel_services.models.importers.keras_file import adopt, load_keras
+from iqduel_services.models.inference import FastClassifier
+from iqduel_services.training.diagnosis import diagnose
 
 FRAMES = iqduel.simulate("fixed", 30, classes=["BPSK", "QPSK", "GFSK"])
 CLASSES = ["BPSK", "QPSK", "GFSK"]
@@ -31,7 +33,9 @@ def test_an_adopted_model_agrees_with_keras(tmp_path, shape, scale, extension):
     (original := network(shape)).save(path := tmp_path / f"m.{extension}")
     iq = to_iq(SCALED[scale])
     theirs = original((iq if shape[0] == 128 else iq.swapaxes(1, 2)).reshape(-1, *shape))
-    logits = adopt(load_keras(path), CLASSES, scale, None).logits(iq=to_iq(5 * FRAMES.samples))
+    logits = FastClassifier(adopt(load_keras(path), CLASSES, scale, None)).logits(
+        to_iq(5 * FRAMES.samples)
+    )
     assert np.asarray(keras.ops.softmax(logits)) == pytest.approx(np.asarray(theirs), abs=1e-4)
 
 
@@ -39,7 +43,7 @@ def test_a_softmax_layer_is_removed():
     original = network((128, 2), layers.Dense(3), layers.Softmax())
     before_softmax = keras.Model(original.inputs[0], original.layers[-2].output)
     iq = to_iq(FRAMES.samples)
-    assert adopt(original, CLASSES, "none", None).logits(iq=iq) == pytest.approx(
+    assert FastClassifier(adopt(original, CLASSES, "none", None)).logits(iq) == pytest.approx(
         np.asarray(before_softmax(iq)), abs=1e-4
     )
 

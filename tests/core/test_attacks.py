@@ -11,20 +11,19 @@ from hypothesis import strategies as st
 import iqduel
 from iqduel.frames import to_iq
 from iqduel.signals.baseband import white_noise
-from iqduel_services.attacks import objectives
-from iqduel_services.attacks.attack import Attack
 from iqduel_services.attacks.budget import add_within_budget
-from iqduel_services.attacks.descent import compiled_steps
-from iqduel_services.attacks.settings import resolve
+from iqduel_services.attacks.perturber import Perturber
+from iqduel_services.attacks.table import ATTACKS, make_attack
 from iqduel_services.attacks.whitening import whitening_matrix
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.steps import finish
+from iqduel_services.target import Ensemble
 from support import measured_psr_db
 
 LENGTH = 32
 WEIGHTS = np.random.default_rng(0).normal(size=(2 * LENGTH, 3)).astype(np.float32)
 FRAMES = white_noise(np.random.default_rng(1), (16, LENGTH))
-ATTACKS = ["awfgs-mifgsm", "fgsm", "i-fgsm", "mi-fgsm", "pgd", "cw", "deepfool", "noise"]
 
 
 @cache
@@ -33,11 +32,12 @@ def linear(gain=1.0, bias=0.0):
     dense = keras.layers.Dense(3)
     network = keras.Model(iq, dense(keras.layers.Flatten(name="features")(iq)))
     dense.set_weights([gain * WEIGHTS, np.array([bias, 0, 0])])
-    return Model(iqduel.Card(("a", "b", "c"), LENGTH, scale="none"), network)
+    model = Model(iqduel.Card(("a", "b", "c"), LENGTH, scale="none"), network)
+    return Ensemble(FastClassifier(model))
 
 
-def run(model, frames, snr_db=None, **options):
-    attack = Attack((model,), resolve(**options))
+def run(target, /, frames, snr_db=None, **options):
+    attack = Perturber(make_attack(**options), target)
     outcomes = finish(attack.run([attack.job(x, i, snr_db=snr_db) for i, x in enumerate(frames)]))
     return np.array([o.samples for o in outcomes]), np.array([o.succeeded for o in outcomes])
 
@@ -108,9 +108,10 @@ def test_a_pnr_budget(noise_free, psr_db):
 
 
 def test_new_sizes_and_settings_do_not_recompile():
+    target = Ensemble(*linear().classifiers)
     for count, psr_db, steps in ((16, -10, 10), (3, -20, 4), (1, -5, 700)):
-        run(linear(), FRAMES[:count], attack="pgd", psr_db=psr_db, steps=steps, momentum=steps % 2)
-    assert compiled_steps((linear(),), objectives.misclassify, "linf", False).traces == 1
+        run(target, FRAMES[:count], attack="pgd", psr_db=psr_db, steps=steps, momentum=steps % 2)
+    assert [compiled.traces for compiled in target.graphs.values()] == [1]
 
 
 @given(st.integers(0, 99), st.floats(-20, 20), st.floats(-80, 20), st.floats(0, 50), st.booleans())
@@ -119,7 +120,7 @@ def test_no_attack_can_exceed_the_budget_or_the_peak(seed, exponent, psr_db, exc
         10**exponent
     )
     peak = float(np.abs(to_iq(clean)).max()) if limited else None
-    settings = resolve("pgd", **({"peak_limit": peak} if peak else {}))
+    settings = make_attack("pgd", **({"peak_limit": peak} if peak else {}))
     sent = add_within_budget(clean, delta * np.float32(excess), np.full(4, psr_db), settings)
     assert (measured_psr_db(clean, sent) <= psr_db).all()
     assert np.abs(to_iq(sent)).max() <= (peak or np.inf)
@@ -148,4 +149,4 @@ def test_whitening_decorrelates_the_delay_line(amplitude, step):
 )
 def test_bad_settings_name_their_cause(options, cause):
     with pytest.raises(iqduel.InvalidInput, match=cause):
-        resolve(**options)
+        make_attack(**options)

@@ -8,6 +8,7 @@ from iqduel.frames import to_iq
 from iqduel_services.defences.thresholds import Thresholds
 from iqduel_services.models import guards
 from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.models.store import BUNDLED, Store, check_new_name
 from iqduel_services.training.classifier import train_classifier
@@ -21,9 +22,9 @@ def test_folding_and_amplitude_leave_the_logits_alone(architecture):
     classifier = build_classifier(architecture, 101, 3)
     classifier.set_weights([w + 0.05 * rng.random(w.shape) for w in classifier.get_weights()])
     iq = rng.standard_normal((4, 101, 2), np.float32)
-    model = Model(iqduel.Card(("a", "b", "c"), 101), classifier)
+    fast = FastClassifier(Model(iqduel.Card(("a", "b", "c"), 101), classifier))
     for amplitude in (1e-20, 1e20):
-        assert model.logits(iq=amplitude * iq) == pytest.approx(
+        assert fast.logits(amplitude * iq) == pytest.approx(
             np.asarray(classifier(iq)), rel=1e-3, abs=1e-4
         )
 

@@ -4,26 +4,26 @@ import numpy as np
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, power, to_iq
-from iqduel_services.attacks.settings import Settings
+from iqduel_services.attacks.attack import Attack
 
 _MAX_CLIPPED_SHARE = 1e-4  # Of a band-limited perturbation's power: clipping splatters.
 
 
-def budget_psr_db(settings: Settings, samples: Array, snr_db: float | None) -> float:
+def budget_psr_db(attack: Attack, samples: Array, snr_db: float | None) -> float:
     """One frame's budget as a PSR. An L∞ radius counts as the power it has at its corners."""
-    if settings.psr_db is not None:
-        return settings.psr_db
-    if settings.epsilon is not None:
-        energy = settings.epsilon**2 * (2 * len(samples) if settings.norm == "linf" else 1)
+    if attack.psr_db is not None:
+        return attack.psr_db
+    if attack.epsilon is not None:
+        energy = attack.epsilon**2 * (2 * len(samples) if attack.norm == "linf" else 1)
         psr_db = 10 * np.log10(energy / (power(samples) * len(samples)))
     else:
-        snr_db = snr_db if settings.snr_db is None else settings.snr_db
-        if snr_db is None and settings.over_the_air:
-            snr_db = settings.channel.snr_db
-        if snr_db is None or settings.pnr_db is None:
+        snr_db = snr_db if attack.snr_db is None else attack.snr_db
+        if snr_db is None and attack.over_the_air:
+            snr_db = attack.channel.snr_db
+        if snr_db is None or attack.pnr_db is None:
             raise InvalidInput("pnr_db needs an SNR: give snr_db, or frames that state theirs")
-        holds_noise = not (settings.noise_free or settings.over_the_air)
-        psr_db = settings.pnr_db - 10 * np.log10(
+        holds_noise = not (attack.noise_free or attack.over_the_air)
+        psr_db = attack.pnr_db - 10 * np.log10(
             holds_noise + 10 ** (np.clip(snr_db, -300, 300) / 10)
         )
     if not -100 <= psr_db <= 60:
@@ -37,7 +37,7 @@ def unit_power_radius(psr_db: Array, frame_length: int, norm: str) -> Array:
     return np.sqrt(scale * 10 ** (psr_db / 10)).astype(np.float32)[:, None, None]
 
 
-def add_within_budget(samples: Array, delta: Array, psr_db: Array, settings: Settings) -> Array:
+def add_within_budget(samples: Array, delta: Array, psr_db: Array, attack: Attack) -> Array:
     """`samples + delta` in complex64, with `delta` shrunk wherever the rounded sum is over.
 
     The budget is checked on what the caller will get, whatever the attack believed.
@@ -49,14 +49,14 @@ def add_within_budget(samples: Array, delta: Array, psr_db: Array, settings: Set
     for shrink in (0, 1e-4, 1e-3, 0.01, *np.linspace(0.03, 0.99, 25)):
         wanted = (samples[rows] + delta[rows] * (1 - shrink)).astype(np.complex64)
         sent = wanted.copy()
-        if settings.peak_limit:
-            peak = np.nextafter(np.float32(settings.peak_limit), np.float32(0))
+        if attack.peak_limit:
+            peak = np.nextafter(np.float32(attack.peak_limit), np.float32(0))
             np.clip(to_iq(sent), -peak, peak, out=to_iq(sent))
         change = sent - samples[rows]
         fits = power(change) <= allowed[rows] * (1 - 1e-6)
-        if settings.epsilon is not None and settings.norm == "linf":
-            fits &= np.abs(to_iq(change)).max(axis=(1, 2)).astype(float) <= settings.epsilon
-        if settings.band_hz:
+        if attack.epsilon is not None and attack.norm == "linf":
+            fits &= np.abs(to_iq(change)).max(axis=(1, 2)).astype(float) <= attack.epsilon
+        if attack.band_hz:
             fits &= power(wanted - sent) <= _MAX_CLIPPED_SHARE * power(change)
         result[rows[fits]] = sent[fits]
         rows = rows[~fits]

@@ -1,127 +1,155 @@
 """The one descent loop behind FGSM, I-FGSM, MI-FGSM, PGD and AWFGS-MIFGSM."""
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array
-from iqduel_services.attacks import objectives
-from iqduel_services.attacks.features import compiled_references
-from iqduel_services.attacks.norms import project, steepest, unit_length
-from iqduel_services.attacks.objectives import Objective
+from iqduel_services.attacks.attack import AIM, GUARD, RESTARTS, SHAPING, Attack, Steps
+from iqduel_services.attacks.limits import Between
+from iqduel_services.attacks.norms import project, steepest
 from iqduel_services.attacks.problem import Problem
-from iqduel_services.attacks.settings import AWFGS
-from iqduel_services.attacks.shaping import design_shaping, limit_peak, shape
-from iqduel_services.attacks.views import apply_views, draw_views
-from iqduel_services.models.compiled import Compiled
-from iqduel_services.models.model import Model
+from iqduel_services.attacks.shaping import Shaping, at_radius, design_shaping, limit_peak, shape
+from iqduel_services.models.compiled import shaped_like
 from iqduel_services.steps import Stepwise
+from iqduel_services.target import Goal, Target
 
-_shape = Compiled(lambda iq, **shaping: shape(iq, shaping))
+Momentum = Annotated[float, Between(0, 1)]
+Value = Callable[[Target, tf.Tensor, Goal, Any], tf.Tensor]
 
 
-class State(NamedTuple):
+class Objective(NamedTuple):
+    """What a descent climbs."""
+
+    value: Value
+    """From the perturbed frames and `inputs`, one value a frame. Each is compiled once."""
+    inputs: Callable[[Array], Any]
+    """Arrays for the next steps, from the perturbations so far."""
+    is_random: bool
+    """Whether each step needs inputs of its own."""
+
+
+def margin_objective(problem: Problem) -> Objective:
+    target = problem.target
+    return Objective(_smooth_margin, lambda _: target.conditions(problem.rngs), target.is_random)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IterativeAttack(Attack):
+    takes = AIM | RESTARTS | SHAPING | GUARD
+    reach: ClassVar[float] = 1.0
+    """How many budget radii all the steps together cover by default."""
+    starts_at_random: ClassVar[bool] = False
+
+    steps: Steps = 10
+    step_size: Annotated[float, Between(1e-6, 2)] = 1.0
+    momentum: Momentum = 0.0
+
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        values, reach = super().defaults(given), cls.reach
+        if "against_guard" in given:
+            return values | {"steps": 100, "momentum": 0.7}
+        if "over_the_air" in given:
+            values, reach = values | {"steps": 20, "momentum": 0.5}, 6.0
+        steps = given.get("steps", values.get("steps", cls.steps))
+        return values | {"step_size": min(1.0, reach / steps)}
+
+    @property
+    def rounds(self) -> int:
+        return self.steps
+
+    def objective(self, problem: Problem) -> Objective:
+        return margin_objective(problem)
+
+    def solve(self, problem: Problem) -> Stepwise[Array]:
+        step_sizes = np.full(self.steps, self.step_size)
+        if self.against_guard:  # The way past a guard is narrow, so settle into it.
+            step_sizes *= np.linspace(1, 0, self.steps) ** 2
+        objective = self.objective(problem)
+        return descend(self, problem, objective, step_sizes, self.momentum, self.starts_at_random)
+
+
+class _Fixed(NamedTuple):
+    """What stays the same from step to step."""
+
+    iq: tf.Tensor
+    goal: Goal
+    radius: tf.Tensor
+    momentum: tf.Tensor
+    peak: tf.Tensor | None
+    shaping: Shaping | None
+
+
+class _State(NamedTuple):
     delta: tf.Tensor
     velocity: tf.Tensor
     best_delta: tf.Tensor
     best_value: tf.Tensor
 
 
-def descend(problem: Problem, objective: Objective, *, random_start: bool) -> Stepwise[Array]:
-    """Climbs `objective` within the budget, and returns the perturbations."""
-    settings = problem.settings
-    shaping = design_shaping(problem)
-    given: dict[str, Any] = {
-        "iq": problem.iq,
-        "classes": problem.classes,
-        "targeted": problem.targeted,
-        "radius": problem.radius,
-        "momentum": float(settings.momentum),
-        **problem.gain,
-        **shaping,
-    }
-    if settings.peak_limit:
-        given["peak"] = problem.peak
-    zeros = np.zeros_like(problem.iq)
-    if settings.attack == AWFGS:
-        given |= compiled_references(problem.models)(
-            iq=problem.iq, **problem.gain, **draw_views(problem, zeros)
-        )
-        given["p_norm"] = float(settings.p_norm)
-
-    step_sizes = np.full(settings.steps, settings.step_size)
-    if settings.against_guard:
-        # The way past a guard is narrow: settle into it, and keep the best point seen.
-        given["thresholds"] = objectives.guard_of(problem.models[0]).thresholds.at(
-            settings.false_alarm
-        )
-        step_sizes *= np.linspace(1, 0, settings.steps) ** 2
-
-    start = _random_start(problem, shaping) if random_start else zeros
-    state = State(start, zeros, start, np.full((len(problem), 1, 1), -np.inf))
-    stochastic = settings.attack == AWFGS or settings.over_the_air
-    run = compiled_steps(problem.models, objective, settings.norm, settings.against_guard)
-    for turn in step_sizes[:, None] if stochastic else problem.in_turns(step_sizes):
-        drawn = draw_views(problem, state.delta)
-        state = run(step_sizes=turn, **state._asdict(), **given, **drawn)
+def descend(
+    attack: Attack,
+    problem: Problem,
+    objective: Objective,
+    step_sizes: Array,
+    momentum: float = 0.0,
+    starts_at_random: bool = False,
+) -> Stepwise[Array]:
+    """Climbs `objective` within the budget. Against a guard, it keeps the best point seen."""
+    shaping, peak = design_shaping(attack, problem), problem.peak if attack.peak_limit else None
+    fixed = _Fixed(problem.iq, problem.goal, problem.radius, float(momentum), peak, shaping)
+    start = zeros = np.zeros_like(problem.iq)
+    if starts_at_random or problem.is_restart:
+        start = _random_start(problem, attack.norm, shaping)
+    state = _State(start, zeros, start, np.full((len(problem), 1, 1), -np.inf))
+    run = problem.target.compiled(_steps, objective.value, attack.norm, attack.against_guard)
+    for turn in step_sizes[:, None] if objective.is_random else problem.in_turns(step_sizes):
+        state = run(state, turn, fixed, objective.inputs(state.delta))
         yield
-    return np.asarray(state.best_delta if settings.against_guard else state.delta)
+    return np.asarray(state.best_delta if attack.against_guard else state.delta)
 
 
-def noise(problem: Problem) -> Array:
-    """Random perturbations that spend the whole budget, shaped as an attack's would be."""
-    draws = np.stack(
-        [rng.standard_normal(problem.iq.shape[1:], np.float32) for rng in problem.rngs]
-    )
-    return _at_radius(problem, draws, design_shaping(problem))
-
-
-@lru_cache(maxsize=64)
-def compiled_steps(
-    models: tuple[Model, ...], objective: Objective, norm: str, keep_best: bool
-) -> Compiled:
-    def step(state: State, step_size: tf.Tensor, given: dict[str, tf.Tensor]) -> State:
+def _steps(
+    target: Target,
+    value_of: Value,
+    norm: str,
+    keep_best: bool,
+    state: _State,
+    step_sizes: tf.Tensor,
+    fixed: _Fixed,
+    inputs: Any,
+) -> _State:
+    for step_size in step_sizes:
         delta, velocity, best_delta, best_value = state
         with tf.GradientTape() as tape:
             tape.watch(delta)
-            value = objective(models, apply_views(given["iq"] + delta, given), given)
-        gradient = shape(tape.gradient(value, delta), given)
+            value = value_of(target, fixed.iq + delta, fixed.goal, inputs)
+        gradient = shape(tape.gradient(value, delta), fixed.shaping)
         if keep_best:
             best_delta = tf.where(value[:, None, None] > best_value, delta, best_delta)
             best_value = tf.maximum(value[:, None, None], best_value)
 
         size = tf.reduce_sum(tf.abs(gradient), (1, 2), keepdims=True)
-        velocity = given["momentum"] * velocity + gradient * tf.math.reciprocal(size + 1e-30)
-        delta += step_size * given["radius"] * steepest(velocity, norm)
-        delta = project(delta, given["radius"], norm)
-        if "peak" in given:
-            delta = limit_peak(given["iq"], delta, given)
-        return State(delta, velocity, best_delta, best_value)
-
-    def run(step_sizes: tf.Tensor, **given: tf.Tensor) -> State:
-        state = State(*(given[name] for name in State._fields))
-        for step_size in step_sizes:
-            state = State(
-                *map(tf.ensure_shape, step(state, step_size, given), [s.shape for s in state])
-            )
-        return state
-
-    return Compiled(run)
+        velocity = fixed.momentum * velocity + gradient * tf.math.reciprocal(size + 1e-30)
+        delta += step_size * fixed.radius * steepest(velocity, norm)
+        delta = project(delta, fixed.radius, norm)
+        if fixed.peak is not None:
+            delta = limit_peak(fixed.iq, delta, fixed.peak, fixed.shaping)
+        state = shaped_like(state, _State(delta, velocity, best_delta, best_value))
+    return state
 
 
-def _random_start(problem: Problem, shaping: dict[str, Array]) -> Array:
+def _smooth_margin(target: Target, iq: tf.Tensor, goal: Goal, conditions: Any) -> tf.Tensor:
+    return target.margin(iq, goal, conditions, smooth=True)
+
+
+def _random_start(problem: Problem, norm: str, shaping: Shaping | None) -> Array:
     uniform = np.stack([rng.random(problem.iq.shape[1:], np.float32) for rng in problem.rngs])
-    if problem.settings.norm == "linf":
+    if norm == "linf":
         return (2 * uniform - 1) * problem.radius
     # In thousands of dimensions a random direction is useless, so most of the budget is kept.
-    return _at_radius(problem, uniform - 0.5, shaping) * np.float32(0.3)
-
-
-def _at_radius(problem: Problem, draws: Array, shaping: dict[str, Array]) -> Array:
-    if problem.settings.norm == "linf":
-        return np.sign(draws) * problem.radius
-    return (
-        np.asarray(unit_length(_shape(iq=draws, **shaping) if shaping else draws)) * problem.radius
-    )
+    return at_radius(problem, uniform - 0.5, shaping) * np.float32(0.3)

@@ -29,3 +29,10 @@ def project(delta: tf.Tensor, radius: tf.Tensor, norm: str) -> tf.Tensor:
 def within_peak(iq: tf.Tensor, delta: tf.Tensor, peak: tf.Tensor) -> tf.Tensor:
     """The nearest perturbation that keeps I and Q of the sum within `peak`."""
     return tf.maximum(tf.minimum(delta, peak - iq), -peak - iq)
+
+
+def repeat_like(rows: tf.Tensor, views: tf.Tensor) -> tf.Tensor:
+    """Each of `rows` several times in a row, so that there are as many as `views` has."""
+    flat = tf.reshape(rows, (-1, 1, rows.shape[1] * rows.shape[2]))
+    copies = tf.tile(flat, (1, tf.shape(views)[0] // tf.shape(rows)[0], 1))
+    return tf.reshape(copies, (-1, *rows.shape[1:]))

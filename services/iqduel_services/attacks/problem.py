@@ -8,9 +8,13 @@ import numpy as np
 
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
-from iqduel_services.attacks.settings import Settings
-from iqduel_services.models.model import Model
+from iqduel_services.target import Goal, Target
 
+CLEARANCE = 1e-4
+"""How far past the boundary a result must be, as a share of the clean frame's spread of logits.
+
+Any nearer, and rounding in another batch shape could put it back.
+"""
 _PASSES_BETWEEN_YIELDS = 512
 
 
@@ -18,19 +22,17 @@ _PASSES_BETWEEN_YIELDS = 512
 class Problem:
     """A batch of frames scaled to unit power. Every array has one row a frame."""
 
-    models: tuple[Model, ...]
-    settings: Settings
-    sample_rate_hz: float | None
+    target: Target
+    goal: Goal
     iq: Array
-    classes: Array
-    """The class to leave or, in a targeted attack, to reach."""
     radius: Array
-    """`[n, 1, 1]`: the budget, in the norm of the settings."""
+    """`[n, 1, 1]`: the budget, in the attack's norm."""
     peak: Array
     """`[n, 1, 1]`: the largest I or Q that a perturbed frame may have."""
-    rms: Array
-    """`[n, 1, 1]`: the caller's scale."""
     rngs: list[Rng]
+    sample_rate_hz: float | None
+    is_restart: bool = False
+    """An earlier try failed on these frames, so this one should start elsewhere."""
 
     def __len__(self) -> int:
         return len(self.iq)
@@ -38,26 +40,14 @@ class Problem:
     def only(self, rows: Array) -> Problem:
         return replace(
             self,
+            goal=self.goal.only(rows),
             iq=self.iq[rows],
-            classes=self.classes[rows],
             radius=self.radius[rows],
             peak=self.peak[rows],
-            rms=self.rms[rows],
             rngs=[self.rngs[row] for row in rows],
         )
 
-    @property
-    def targeted(self) -> bool:
-        return self.settings.target is not None
-
-    @property
-    def gain(self) -> dict[str, Array]:
-        """For `at_scale`. Empty unless some model's answer depends on the amplitude."""
-        return {"gain": self.rms} if any(m.card.scale == "none" for m in self.models) else {}
-
     def in_turns(self, schedule: Array) -> list[Array]:
         """Splits one value a step into runs that are short enough to yield between."""
-        steps = max(
-            1, _PASSES_BETWEEN_YIELDS // len(self) // (4 if self.settings.against_guard else 1)
-        )
+        steps = max(1, _PASSES_BETWEEN_YIELDS // len(self) // self.target.cost)
         return np.split(schedule, range(steps, len(schedule), steps))

@@ -100,20 +100,22 @@ def adopt(
 ) -> None:
     """Put your own Keras classifier in the store. No code from its file is run."""
     load_tensorflow()
+    from iqduel_services.models.importers import keras_file
     from iqduel_services.models.store import Store, check_new_name
-    from iqduel_services.training import adoption, workflows
+    from iqduel_services.training import workflows
     from iqduel_services.training.classifier import with_accuracy
+    from iqduel_services.training.diagnosis import diagnose
     from iqduel_services.training.sources import with_known_labels
 
     check_new_name(name)
-    network = adoption.load_keras(model_file)
-    model = adoption.adopt(network, split_names(classes), scale, feature_layer)
+    network = keras_file.load_keras(model_file)
+    model = keras_file.adopt(network, split_names(classes), scale, feature_layer)
     frames, warnings = None, []
     if data:
         frames = Reading(format, sample_rate, class_names).read(data, model.card.frame_length)
         frames = with_known_labels(frames, model.card)
         model, sample_rate = with_accuracy(model, frames), frames.sample_rate_hz
-        warnings = list(adoption.diagnose(network, model, frames, feature_layer))
+        warnings = list(diagnose(network, model, frames, feature_layer))
         for warning in warnings:
             note(warning)
     card = replace(

@@ -46,16 +46,13 @@ class Thresholds:
         edges = [] if noise_level is None else [float(noise_level[g[0]]) for g in groups[1:]]
         return cls(rates, edges, np.array(quantiles).tolist())
 
-    def check(self, false_alarm: float) -> None:
+    def at(self, false_alarm: float) -> Array:
+        """Each group's threshold, interpolated over the logarithm of the rate."""
         if not self.rates[0] <= false_alarm <= self.rates[-1]:
             raise InvalidInput(
                 f"this guard is calibrated for false_alarm {self.rates[0]:g} to "
                 f"{self.rates[-1]:g}; got {false_alarm:g}"
             )
-
-    def at(self, false_alarm: float) -> Array:
-        """Each group's threshold, interpolated over the logarithm of the rate."""
-        self.check(false_alarm)
         i = max(1, bisect_left(self.rates, false_alarm))
         share = math.log(false_alarm / self.rates[i - 1]) / math.log(
             self.rates[i] / self.rates[i - 1]

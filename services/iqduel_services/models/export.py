@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
+from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
 
 EXTRAS = "assets.extra"
@@ -26,7 +27,7 @@ def export(name: str, model: Model, folder: Path) -> None:
 
     def recognise(words: tf.Tensor) -> dict[str, tf.Tensor]:
         asked = tf.reduce_sum(tf.cast(words, tf.int64) * (1 << np.array([0, 16, 32, 48])), axis=1)
-        known = tf.constant(np.append(model.seen, np.iinfo(np.int64).max))
+        known = tf.constant(np.append(model.training_fingerprints, np.iinfo(np.int64).max))
         return {
             "seen": tf.cast(tf.gather(known, tf.searchsorted(known, asked)) == asked, tf.float32)
         }
@@ -39,7 +40,7 @@ def export(name: str, model: Model, folder: Path) -> None:
     archive.add_endpoint("seen", recognise, [tf.TensorSpec((None, 4), tf.float32, "words")])
     archive.write_out(str(folder), verbose=False)
 
-    model.save(folder / EXTRAS)
+    save_model(model, folder / EXTRAS)
     request = predict_pb2.PredictRequest(model_spec={"name": name})
     request.inputs["iq"].CopyFrom(tf.make_tensor_proto(np.ones((1, *frames.shape[1:]), np.float32)))
     log = prediction_log_pb2.PredictionLog(predict_log={"request": request})

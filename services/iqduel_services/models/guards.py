@@ -29,7 +29,7 @@ def build_restorer(frame_length: int, classes: int) -> keras.Model:
         coarse = _conv(Patches(2)(coarse), 64, 1)
     summary = layers.Dense(_CONTEXT, activation="relu")(layers.GlobalAveragePooling1D()(coarse))
     context = layers.Concatenate()([layers.Dense(1)(summary), summary])
-    opinion = layers.Dense(classes)(summary)
+    logits = layers.Dense(classes)(summary)
     width = fine.shape[2]
 
     steer = layers.Reshape((1, width))(layers.Dense(width)(summary))
@@ -39,14 +39,14 @@ def build_restorer(frame_length: int, classes: int) -> keras.Model:
     change = layers.Dense(2 * size, kernel_initializer="zeros")(
         (filtered + fine) * layers.Activation("tanh")(gate)
     )
-    return keras.Model(iq, [iq + _unpatch(change, size, frame_length), context, opinion])
+    return keras.Model(iq, [iq + _unpatch(change, size, frame_length), context, logits])
 
 
-def build_detector(clues: int) -> keras.Model:
-    """Clues to four logits: attacked, by optimisation, restored rightly, and unfamiliar."""
+def build_detector(features: int) -> keras.Model:
+    """Features to four logits: attacked, by optimisation, restored rightly, and unfamiliar."""
     return keras.Sequential(
         [
-            keras.Input((clues,)),
+            keras.Input((features,)),
             layers.BatchNormalization(),
             layers.Dense(128, activation="silu"),
             layers.Dropout(0.1),

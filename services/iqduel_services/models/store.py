@@ -11,7 +11,8 @@ from filelock import FileLock
 from iqduel.card import Card
 from iqduel.errors import InvalidInput, NotFound
 from iqduel_services.models.export import EXTRAS, export
-from iqduel_services.models.model import CARD_FILE, Model, read_card
+from iqduel_services.models.folder import CARD_FILE, load_model, read_card
+from iqduel_services.models.model import Model
 
 BUNDLED = Path(__file__).parent / "bundled"
 SERVED_VERSIONS = 2
@@ -73,7 +74,7 @@ class Store:
         return read_card(self.folder(name, version) / EXTRAS)
 
     def load(self, name: str, version: int) -> Model:
-        return Model.load(self.folder(name, version) / EXTRAS)
+        return load_model(self.folder(name, version) / EXTRAS)
 
     def publish(self, name: str, model: Model) -> int:
         """Adds the next version of `name`, and returns its number."""
@@ -89,7 +90,7 @@ class Store:
                 continue
             with self._lock():
                 if not self._holds(name, digest):
-                    self._publish(name, Model.load(BUNDLED / name), digest)
+                    self._publish(name, load_model(BUNDLED / name), digest)
 
     def _holds(self, name: str, digest: str) -> bool:
         """Whether the latest version that came from the package has this content."""

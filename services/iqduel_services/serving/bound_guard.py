@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from iqduel.errors import DeadlineExceeded, InvalidInput, NotFound
+from iqduel.errors import DeadlineExceeded, NotFound
 from iqduel.frames import Array
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
-from iqduel_services.defences.learned import LearnedPolicy
-from iqduel_services.defences.paper import PaperPolicy
-from iqduel_services.defences.screening import Options, Policy, Screening
+from iqduel_services.defences.guard import Guard
+from iqduel_services.defences.policy import Findings, Policy, ScreenOptions
 from iqduel_services.models.store import Store
 from iqduel_services.steps import Stepwise
 
@@ -28,18 +27,10 @@ class BoundGuard:
             raise NotFound(f"{name} has no guard")
         self.name, self.version, self.card = name, version, model.card
         self._classifier = classifier
-        self._policies: dict[str, Policy] = {
-            "learned": LearnedPolicy(model),
-            "paper": PaperPolicy(model.guard, model.card.thresholds["paper"]),
-        }
-
-    def policy(self, name: str) -> Policy:
-        if name not in self._policies:
-            raise InvalidInput(f"unknown policy {name!r}; choose from {', '.join(self._policies)}")
-        return self._policies[name]
+        self.policy = Guard(model).policy
 
     def screen(
-        self, policy: Policy, options: Options, frames: list[Array], deadline: float
+        self, policy: Policy, options: ScreenOptions, frames: list[Array], deadline: float
     ) -> Stepwise[list[dict[str, Any]]]:
         """The fields of each frame's `ScreenResult`."""
 
@@ -49,11 +40,10 @@ class BoundGuard:
             return self._classifier.logits(self.name, self.version, iq, min(left_s, _MAX_PREDICT_S))
 
         yield
-        screening = policy.screen(np.stack(frames), classify, options)
-        return _fields(screening, self.card.classes)
+        return _fields(policy.screen(np.stack(frames), classify, options), self.card.classes)
 
 
-def _fields(found: Screening, classes: tuple[str, ...]) -> list[dict[str, Any]]:
+def _fields(found: Findings, classes: tuple[str, ...]) -> list[dict[str, Any]]:
     guesses = np.array(classes)[found.classes]
     columns = {
         "verdict": np.select(

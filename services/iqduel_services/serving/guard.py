@@ -6,12 +6,11 @@ from functools import partial
 
 import grpc
 
-from iqduel.errors import InvalidInput
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
-from iqduel_services.defences.screening import Options
+from iqduel_services.defences.policy import ScreenOptions
 from iqduel_services.defences.thresholds import DEFAULT_FALSE_ALARM
 from iqduel_services.models.store import Store
 from iqduel_services.serving import metrics
@@ -56,8 +55,8 @@ class GuardServicer:
         self, request: pb.ScreenRequest, first_id: int, deadline: float
     ) -> pb.ScreenResponse:
         guard = await self._catalog.get(request.model, await self._versions.agreed(request.model))
-        policy, options = guard.policy(request.policy or "learned"), _options(request)
-        policy.check(options)
+        options = _options(request)
+        policy = guard.policy(request.policy, options)
         ids, samples, errors = unpack(request.frames, first_id, guard.card.frame_length)
 
         screen = partial(guard.screen, policy, options)
@@ -82,8 +81,6 @@ class GuardServicer:
         return response
 
 
-def _options(request: pb.ScreenRequest) -> Options:
-    if request.norm and request.policy != "paper":
-        raise InvalidInput("norm has no effect without the paper policy")
+def _options(request: pb.ScreenRequest) -> ScreenOptions:
     false_alarm = request.false_alarm if request.HasField("false_alarm") else DEFAULT_FALSE_ALARM
-    return Options(false_alarm, request.norm or Options.norm)
+    return ScreenOptions(false_alarm, request.norm or None)

@@ -14,13 +14,15 @@ from iqduel.v1 import perturbation_pb2 as pb
 from iqduel.v1 import perturbation_pb2_grpc
 from iqduel.v1.frame_pb2 import IqFrame
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
-from iqduel_services.attacks.attack import Attack, Job, Outcome
-from iqduel_services.attacks.settings import resolve
+from iqduel_services.attacks.perturber import Job, Outcome, Perturber
+from iqduel_services.attacks.table import make_attack
 from iqduel_services.models.store import Store
+from iqduel_services.serving.attackable import Attackable
 from iqduel_services.serving.calls import Calls, Context, deadline_of
 from iqduel_services.serving.catalog import Catalog, list_models
 from iqduel_services.serving.requests import unpack
 from iqduel_services.serving.work import Work, WorkQueue
+from iqduel_services.target import Ensemble
 
 _GRADIENT_COST = 2.5  # In forward passes.
 
@@ -30,7 +32,7 @@ class PerturbationServicer:
         self._store = store
         self._queue = queue
         self._calls = Calls("perturbation")
-        self._catalog = Catalog(store, store.load)
+        self._catalog = Catalog(store, lambda *version: Attackable(store.load(*version)))
 
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         perturbation_pb2_grpc.add_PerturbationServiceServicer_to_server(self, server)
@@ -52,30 +54,35 @@ class PerturbationServicer:
     async def _perturb(
         self, request: pb.PerturbRequest, first_id: int, deadline: float
     ) -> pb.PerturbResponse:
-        settings = resolve(**_given(request.settings))
-        names = (request.model, *settings.ensemble)
-        versions = [self._store.served_versions(name)[0] for name in names]
-        models = tuple([await self._catalog.get(*key) for key in zip(names, versions, strict=True)])
-        card = models[0].card
+        attack = make_attack(**_given(request.settings))
+        versions = [
+            (n, self._store.served_versions(n)[0]) for n in (request.model, *attack.ensemble)
+        ]
+        models = [await self._catalog.get(*version) for version in versions]
+        card, target = models[0].classifier.card, models[0].target(attack)
+        if attack.ensemble:
+            classifiers = [model.classifier for model in models]
+            target = self._catalog.shared(versions, lambda: Ensemble(*classifiers))
         ids, samples, errors = unpack(request.frames, first_id, card.frame_length)
 
         # The sample rate matters only to settings in hertz. Otherwise, all frames batch together.
         rates = defaultdict(list)
         for row in samples:
             stated = request.frames[row].sample_rate_hz or card.sample_rate_hz
-            rates[stated if settings.over_the_air or settings.band_hz else None].append(row)
+            rates[stated if attack.over_the_air or attack.band_hz else None].append(row)
 
         outcomes: dict[int, Outcome] = {}
         for rate, rows in rates.items():
-            attack, jobs = Attack(models, settings, rate), {}
+            perturber, jobs = Perturber(attack, target, rate), {}
             for row in rows:
                 frame = request.frames[row]
                 snr_db = frame.snr_db if frame.HasField("snr_db") else None
                 try:
-                    jobs[row] = attack.job(samples[row], ids[row], frame.label, snr_db)
+                    jobs[row] = perturber.job(samples[row], ids[row], frame.label, snr_db)
                 except InvalidInput as error:
                     errors[row] = str(error)
-            done = await self._queue.run(_work(attack), list(jobs.values()), deadline)
+            work = _work(perturber, (attack, rate, *models), _GRADIENT_COST * attack.passes)
+            done = await self._queue.run(work, list(jobs.values()), deadline)
             outcomes |= zip(jobs, done, strict=True)
 
         results = [
@@ -84,12 +91,11 @@ class PerturbationServicer:
             else pb.PerturbResult(frame=IqFrame(id=id), error=errors[row])
             for row, id in enumerate(ids)
         ]
-        return pb.PerturbResponse(results=results, model_version=versions[0])
+        return pb.PerturbResponse(results=results, model_version=versions[0][1])
 
 
-def _work(attack: Attack) -> Work[Job, Outcome]:
-    cost = _GRADIENT_COST * attack.settings.passes
-    return Work(attack, lambda jobs, _deadline: attack.run(jobs), attack.batch_frames, cost)
+def _work(perturber: Perturber, key: object, cost: float) -> Work[Job, Outcome]:
+    return Work(key, lambda jobs, _deadline: perturber.run(jobs), perturber.batch_frames, cost)
 
 
 def _given(message: Message) -> dict[str, Any]:

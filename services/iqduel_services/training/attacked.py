@@ -7,11 +7,12 @@ import numpy as np
 
 from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
-from iqduel_services.attacks.attack import Attack, Job
-from iqduel_services.attacks.settings import resolve
+from iqduel_services.attacks.perturber import Job, Perturber
+from iqduel_services.attacks.table import make_attack
 from iqduel_services.cpu import WORKERS
-from iqduel_services.models.model import Model
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.steps import finish
+from iqduel_services.target import Ensemble, Target
 from iqduel_services.training.fit import Run
 from iqduel_services.training.sources import Source
 
@@ -32,12 +33,13 @@ class Examples(NamedTuple):
     """`[n, 1, 1]`: the clean frame's amplitude."""
 
 
-def make_examples(run: Run, model: Model, source: Source, count: int) -> Examples:
+def make_examples(run: Run, classifier: FastClassifier, source: Source, count: int) -> Examples:
     if saved := run.restore("examples"):
         return Examples(*saved)
+    target = Ensemble(classifier)
 
     def block(index: int) -> Examples:
-        return _attack_block(run.rng("examples", index), model, source)
+        return _attack_block(run.rng("examples", index), target, source)
 
     indices = range(-(-count // _BLOCK_FRAMES))
     with ThreadPoolExecutor(WORKERS) as pool:
@@ -74,16 +76,16 @@ def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
     return choices[rng.choice(len(choices), p=[choice[0] for choice in choices])][1:]
 
 
-def _attack_block(rng: Rng, model: Model, source: Source) -> Examples:
+def _attack_block(rng: Rng, target: Target, source: Source) -> Examples:
     samples, classes = source.draw(rng, _BLOCK_FRAMES)
     kind, options, psr_range = _choose_attack(rng)
-    attack = Attack((model,), resolve(seed=int(rng.integers(2**32)), **options))
-    predicted = model.logits(iq=to_iq(samples)).argmax(1)
+    attack = Perturber(make_attack(seed=int(rng.integers(2**32)), **options), target)
+    predicted = target.answer(samples)
     budgets = rng.uniform(*psr_range, len(samples))
     outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
     changed = np.stack([outcome.samples for outcome in outcomes])
     samples, changed = source.receive(rng, np.stack([samples, changed]))
-    before, after = (model.logits(iq=to_iq(x)).argmax(1) for x in (samples, changed))
+    before, after = target.answer(samples), target.answer(changed)
     fooled = (before == classes) & (after != classes)
     clean, changed = (to_iq(unit_power(x)).astype(np.float16) for x in (samples, changed))
     amplitude = rms(samples)[..., None].astype(np.float32)

@@ -10,6 +10,7 @@ from rich.progress import Progress
 from iqduel.card import Card
 from iqduel.signals import fixed
 from iqduel.signals.simulate import SNR_GRID_DB, TRAINING_SEED
+from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
 from iqduel_services.models.store import BUNDLED
 from iqduel_services.training.classifier import train_classifier, with_accuracy
@@ -61,7 +62,7 @@ def rebuild(name: str, progress: Progress) -> None:
     source = Simulator(kind, recipe.pool // 2, _GUARD_SNRS_DB, recipe.seed)
     model = train_guard(run, with_accuracy(model, source.held_out), source, recipe.guard_steps)
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    model.save(BUNDLED / name)
+    save_model(model, BUNDLED / name)
 
 
 if __name__ == "__main__":

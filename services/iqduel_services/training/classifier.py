@@ -1,14 +1,12 @@
 """Trains a classifier."""
 
-from dataclasses import replace
-
 import keras
-import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array, Frames, to_iq
 from iqduel.signals.baseband import Rng
 from iqduel_services.models.classifiers import build_classifier
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.sources import Source
@@ -31,13 +29,7 @@ def train_classifier(run: Run, source: Source, architecture: str, steps: int) ->
     return network
 
 
-def predict(model: Model, samples: Array) -> Array:
-    """Class names."""
-    batches = np.array_split(to_iq(samples), len(samples) // 256 + 1)
-    logits = np.concatenate([model.logits(iq=batch) for batch in batches])
-    return np.array(model.card.classes)[logits.argmax(axis=1)]
-
-
 def with_accuracy(model: Model, held_out: Frames) -> Model:
-    accuracy = float(np.mean(predict(model, held_out.samples) == held_out.labels))
-    return replace(model, card=replace(model.card, accuracy=accuracy))
+    return model.with_card(
+        accuracy=FastClassifier(model).accuracy(held_out.samples, held_out.labels)
+    )

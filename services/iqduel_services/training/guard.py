@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import keras
 import numpy as np
@@ -10,15 +11,14 @@ import tensorflow as tf
 from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
 from iqduel.signals.strangers import strangers
+from iqduel_services.defences.guard import Guard
+from iqduel_services.defences.learned import measure
+from iqduel_services.defences.policy import CleanFrames
 from iqduel_services.models import guards
+from iqduel_services.models.compiled import Compiled, in_batches
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
-from iqduel_services.training.calibration import (
-    compiled_clues,
-    in_batches,
-    learned_thresholds,
-    paper_thresholds,
-)
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.sources import Source
 
@@ -33,30 +33,29 @@ _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
     """`steps` is the restorer's, and the other stages scale with it."""
     keras.utils.set_random_seed(run.seed)
-    examples = make_examples(run, model, source, max(1024, _EXAMPLES_PER_STEP * steps))
+    classifier = FastClassifier(model)
+    examples = make_examples(run, classifier, source, max(1024, _EXAMPLES_PER_STEP * steps))
     # The detector must see how the restorer treats attacks that it was not trained on.
     split = len(examples.clean) * 3 // 4
     first = Examples(*(column[:split] for column in examples))
     second = Examples(*(column[split:] for column in examples))
 
-    restorer = _train_restorer(run, model, source, first, steps)
+    restorer = _train_restorer(run, classifier, source, first, steps)
     networks = {
         "restorer": restorer,
-        "detector": _train_detector(run, model, source, restorer, second, steps),
+        "detector": _train_detector(run, classifier, source, restorer, second, steps),
         **_train_paper_autoencoders(run, source, first, steps // 6 + 1),
     }
-    model, clean = replace(model, guard=networks), source.held_out
-    received = source.receive(run.rng("held out"), clean.samples)
-    # A filter lowers the reconstruction error, so the paper policy gets unfiltered frames.
-    return model.with_thresholds(
-        learned_thresholds(model, [received], clean.snr_db) | paper_thresholds(model, clean.samples)
-    )
+    model, held_out = replace(model, guard_networks=networks), source.held_out
+    received = source.receive(run.rng("held out"), held_out.samples)
+    clean = CleanFrames([received], held_out.samples, held_out.snr_db)
+    return model.with_card(thresholds=Guard(model).calibrate(classifier, clean))
 
 
 def _train_restorer(
-    run: Run, model: Model, source: Source, examples: Examples, steps: int
+    run: Run, classifier: FastClassifier, source: Source, examples: Examples, steps: int
 ) -> keras.Model:
-    restorer = guards.build_restorer(model.card.frame_length, len(model.card.classes))
+    restorer = guards.build_restorer(classifier.card.frame_length, len(classifier.card.classes))
 
     def batch(rng: Rng) -> tuple[Array, ...]:
         rows = rng.integers(len(examples.clean), size=_BATCH_FRAMES * 5 // 8)
@@ -78,9 +77,9 @@ def _train_restorer(
         classes: tf.Tensor,
         attacked: tf.Tensor,
     ) -> tf.Tensor:
-        restored, context, opinion = restorer(changed, training=True)
-        wrong = _cross_entropy(classes, model.network(restored * gain))
-        wrong += _cross_entropy(classes, opinion)
+        restored, context, own_logits = restorer(changed, training=True)
+        wrong = _cross_entropy(classes, classifier.network(restored * gain))
+        wrong += _cross_entropy(classes, own_logits)
         missed = tf.nn.sigmoid_cross_entropy_with_logits(attacked, context[:, 0])
         return wrong + 2 * missed + _FIDELITY * _mean_square(restored - clean)
 
@@ -89,33 +88,40 @@ def _train_restorer(
 
 
 def _train_detector(
-    run: Run, model: Model, source: Source, restorer: keras.Model, examples: Examples, steps: int
+    run: Run,
+    classifier: FastClassifier,
+    source: Source,
+    restorer: keras.Model,
+    examples: Examples,
+    steps: int,
 ) -> keras.Model:
     # An attack that failed, or met a frame that was wrong already, teaches neither answer.
     kept = examples.fooled | (examples.kinds == HARMLESS)
-    measure = compiled_clues(model, restorer)
+    measure_batch = Compiled(partial(measure, restorer, classifier))
     rng = run.rng("strangers")
-    strange = to_iq(source.receive(rng, strangers(rng, len(kept) // 4, model.card.frame_length)))
+    strange = to_iq(
+        source.receive(rng, strangers(rng, len(kept) // 4, classifier.card.frame_length))
+    )
     groups = (
         (examples.clean, examples.rms),
         (examples.changed[kept], examples.rms[kept]),
         (strange, examples.rms[: len(strange)]),
     )
-    measured = [in_batches(measure, *group) for group in groups]
-    clues, _, restored_classes = map(np.concatenate, zip(*measured, strict=True))
+    measured = [in_batches(measure_batch, *group) for group in groups]
+    features, _, restored_classes = map(np.concatenate, zip(*measured, strict=True))
     kinds = np.concatenate([np.full(len(kept), HARMLESS), examples.kinds[kept]])
     right = restored_classes[: len(kinds)] == np.r_[examples.classes, examples.classes[kept]]
-    answers = np.zeros((len(clues), 4), np.float32)
+    answers = np.zeros((len(features), 4), np.float32)
     answers[: len(kinds), :3] = np.stack([kinds != HARMLESS, kinds == OPTIMIZATION, right], axis=1)
     answers[len(kinds) :, 3] = 1
-    detector = guards.build_detector(clues.shape[1])
+    detector = guards.build_detector(features.shape[1])
 
     def batch(rng: Rng) -> tuple[Array, Array]:
-        rows = rng.integers(len(clues), size=2 * _BATCH_FRAMES)
-        return clues[rows], answers[rows]
+        rows = rng.integers(len(features), size=2 * _BATCH_FRAMES)
+        return features[rows], answers[rows]
 
-    def loss(clues: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
-        losses = tf.nn.sigmoid_cross_entropy_with_logits(answers, detector(clues, training=True))
+    def loss(features: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(answers, detector(features, training=True))
         detection, origin, trust, novelty = tf.unstack(losses, axis=1)
         attacked, familiar = answers[:, 0], 1 - answers[:, 3]
         return familiar * (detection + 0.3 * trust) + 0.5 * attacked * origin + 0.3 * novelty

@@ -5,7 +5,6 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,11 @@ from rich.progress import Progress
 from iqduel.card import Card
 from iqduel.errors import BadFrame, NotFound
 from iqduel.frames import Array, Frames, faults
+from iqduel_services.defences.guard import Guard
+from iqduel_services.defences.policy import CleanFrames
+from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.models.store import Store
-from iqduel_services.training.calibration import learned_thresholds, paper_thresholds
 from iqduel_services.training.classifier import BATCH_FRAMES, train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
@@ -55,7 +56,7 @@ def train(
         store, name, recipe, [frames.samples, frames.labels, frames.snr_db], progress
     ) as run:
         model = Model(card, train_classifier(run, source, architecture, steps))
-        model = with_accuracy(model, source.held_out).having_seen(frames.samples)
+        model = with_accuracy(model, source.held_out).trained_on(frames.samples)
         if guard_steps:
             model = train_guard(run, model, source, guard_steps)
         return store.publish(name, model), model
@@ -73,7 +74,7 @@ def guard_adopted(
 ) -> int:
     source = DataSet(frames, model.card)
     recipe = {**model.card.recipe, "guard_steps": steps, "seed": seed}
-    model = replace(model, card=replace(model.card, recipe=recipe)).having_seen(frames.samples)
+    model = model.with_card(recipe=recipe).trained_on(frames.samples)
     inputs = [frames.samples, frames.labels, frames.snr_db, *model.classifier.get_weights()]
     inputs.append(np.array([*model.card.classes, model.card.scale]))
     with _resumable(store, name, recipe, inputs, progress) as run:
@@ -82,13 +83,13 @@ def guard_adopted(
 
 def recalibrate(store: Store, name: str, captures: Sequence[Array]) -> int:
     model = store.load(name, store.served_versions(name)[0])
-    if not model.guard:
+    if not model.guard_networks:
         raise NotFound(f"{name} has no guard to calibrate")
     clean = np.concatenate(captures)
     if found := faults(clean):
         raise BadFrame(*min(found.items()))
-    thresholds = learned_thresholds(model, captures) | paper_thresholds(model, clean)
-    return store.publish(name, model.with_thresholds(thresholds).having_seen(clean))
+    thresholds = Guard(model).calibrate(FastClassifier(model), CleanFrames(captures, clean))
+    return store.publish(name, model.with_card(thresholds=thresholds).trained_on(clean))
 
 
 @contextmanager

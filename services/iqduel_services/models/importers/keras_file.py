@@ -13,16 +13,13 @@ from keras import KerasTensor, layers
 
 from iqduel.card import Card
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, Frames
+from iqduel.frames import Array
 from iqduel_services.models.classifiers import FEATURE_LAYER
 from iqduel_services.models.layers import UnitPower, UnitSum
 from iqduel_services.models.model import Model
-from iqduel_services.training.classifier import predict
 
 SCALES = {"rms": UnitPower, "sum": UnitSum, "none": layers.Identity}
 _RUNS_CODE = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
-_MUCH_BETTER = 0.05
-_PROBED_FRAMES = 1000
 
 
 def load_keras(path: Path) -> keras.Model:
@@ -72,29 +69,6 @@ def adopt(
     classifier = keras.Model(iq, layers.Reshape((outputs,))(head(features)))
     _check_against(network, keras.Model(iq, arranged), classifier)
     return Model(Card(tuple(classes), length, scale=scale), classifier)
-
-
-def diagnose(
-    network: keras.Model, model: Model, frames: Frames, feature_layer: str | None
-) -> Iterator[str]:
-    """Signs that the model is being fed wrongly, or is faulty itself."""
-    frames = frames[:: len(frames) // _PROBED_FRAMES + 1]
-    own = np.mean(predict(model, frames.samples) == frames.labels)
-    for scale in sorted(SCALES.keys() - {model.card.scale}):
-        other = adopt(network, model.card.classes, scale, feature_layer)
-        if (
-            accuracy := np.mean(predict(other, frames.samples) == frames.labels)
-        ) > own + _MUCH_BETTER:
-            yield f"--scale {scale} scores much better: {accuracy:.0%} against {own:.0%}"
-
-    # Negating a row leaves every scaling as it was.
-    samples = frames.samples[:64]
-    for row, flipped in (("I", -samples.conj()), ("Q", samples.conj())):
-        before, after = (
-            model.logits(iq=np.stack([x.real, x.imag], -1)) for x in (samples, flipped)
-        )
-        if np.abs(after - before).max() <= 1e-3 * np.ptp(before):
-            yield f"the {row} row of the input has no effect on the model's output"
 
 
 def _class_names(config: Any) -> Iterator[str]:

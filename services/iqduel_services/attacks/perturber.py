@@ -1,0 +1,119 @@
+"""Runs any attack on a batch of frames, from the caller's samples back to the caller's scale."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from iqduel.errors import InvalidInput
+from iqduel.frames import Array, from_iq, psr_db, rms, to_iq, unit_power
+from iqduel_services.attacks.air import BehindChannel
+from iqduel_services.attacks.attack import Attack
+from iqduel_services.attacks.budget import add_within_budget, budget_psr_db, unit_power_radius
+from iqduel_services.attacks.problem import Problem
+from iqduel_services.attacks.shaping import design_band
+from iqduel_services.steps import Stepwise
+from iqduel_services.target import Goal, Target
+
+_FRAMES_AT_ONCE = 64
+_VIEWS_AT_ONCE = 192
+
+
+class Job(NamedTuple):
+    """One frame to attack."""
+
+    samples: Array
+    id: int
+    """With the seed, this decides the frame's random draws."""
+    label: int
+    """Its class index, or -1 to take the model's own prediction."""
+    psr_db: float
+
+
+class Outcome(NamedTuple):
+    samples: Array
+    psr_db: float
+    label: str
+    """What the target makes of `samples`."""
+    succeeded: bool
+
+
+class Perturber:
+    """One attack on one target. Making it raises `InvalidInput` if the two do not fit."""
+
+    def __init__(self, attack: Attack, target: Target, sample_rate_hz: float | None = None) -> None:
+        self._attack, self._sample_rate_hz = attack, sample_rate_hz
+        self._card = card = target.classifiers[0].card
+        for name, other in zip(attack.ensemble, target.classifiers[1:], strict=True):
+            if (other.card.classes, other.card.frame_length) != (card.classes, card.frame_length):
+                raise InvalidInput(
+                    f"{name} has other classes or another frame length than the model"
+                )
+        if attack.target is not None:
+            self._class_index("target", attack.target)
+        if attack.band_hz:
+            design_band(attack.band_hz, card.frame_length, sample_rate_hz)
+        if attack.over_the_air:
+            target = BehindChannel(target, attack.channel, attack.views, sample_rate_hz)
+        self._target = target
+
+    @property
+    def batch_frames(self) -> int:
+        """The frames to run at once: this bounds memory, and keeps the work in cache."""
+        return max(1, min(_FRAMES_AT_ONCE, _VIEWS_AT_ONCE // self._attack.views))
+
+    def job(self, samples: Array, id: int, label: str = "", snr_db: float | None = None) -> Job:
+        """Raises `InvalidInput` if this one frame cannot be attacked."""
+        limit = self._attack.peak_limit
+        if limit and (peak := np.abs(to_iq(samples)).max()) > np.float32(limit):
+            raise InvalidInput(f"its own peak, {peak:g}, is over peak_limit {limit:g}")
+        index = self._class_index("label", label) if label and not self._attack.target else -1
+        return Job(samples, id, index, budget_psr_db(self._attack, samples, snr_db))
+
+    def run(self, jobs: Sequence[Job]) -> Stepwise[list[Outcome]]:
+        samples = np.stack([job.samples for job in jobs])
+        budgets = np.array([job.psr_db for job in jobs])
+        problem = self._problem(jobs, samples, budgets)
+        sent, answers = samples.copy(), np.zeros(len(jobs), int)
+        succeeded = np.zeros(len(jobs), bool)
+        for restart, route in product(range(self._attack.restarts), self._target.routes()):
+            rows = np.flatnonzero(~succeeded)
+            if not rows.size:
+                break
+            remaining = replace(problem.only(rows), target=route, is_restart=restart > 0)
+            delta = from_iq((yield from self._attack.solve(remaining)))
+            delta = delta * rms(samples[rows]).astype(np.float32)
+            sent[rows] = add_within_budget(samples[rows], delta, budgets[rows], self._attack)
+            answers[rows] = self._target.answer(sent[rows])
+            reached = answers == problem.goal.classes
+            succeeded = (reached == problem.goal.targeted) & (answers >= 0)
+        labels = np.array([*self._card.classes, ""])[answers].tolist()
+        return list(map(Outcome, sent, psr_db(samples, sent).tolist(), labels, succeeded.tolist()))
+
+    def _problem(self, jobs: Sequence[Job], samples: Array, budgets: Array) -> Problem:
+        attack, classifiers = self._attack, self._target.classifiers
+        classes = np.array([job.label for job in jobs])
+        if attack.target is not None:
+            classes[:] = self._class_index("target", attack.target)
+        elif (unlabelled := classes < 0).any():
+            classes[unlabelled] = classifiers[0].predict(samples[unlabelled])
+        amplitude = rms(samples)[..., None]
+        matters = any(classifier.card.scale == "none" for classifier in classifiers)
+        gain = amplitude.astype(np.float32) if matters else None
+        return Problem(
+            self._target,
+            Goal(classes, attack.target is not None, gain),
+            iq=to_iq(unit_power(samples)),
+            radius=unit_power_radius(budgets, samples.shape[1], attack.norm),
+            peak=np.minimum((attack.peak_limit or np.inf) / amplitude, 1e9),
+            rngs=[np.random.default_rng([attack.seed, job.id]) for job in jobs],
+            sample_rate_hz=self._sample_rate_hz,
+        )
+
+    def _class_index(self, role: str, name: str) -> int:
+        if (own := self._card.class_named(name)) is None:
+            known = ", ".join(self._card.classes)
+            raise InvalidInput(f"{role} {name[:80]!r} is not one of the model's classes: {known}")
+        return self._card.classes.index(own)

@@ -1,0 +1,43 @@
+"""A classifier behind its guard, as an attack's target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from iqduel.frames import Array
+from iqduel.signals.baseband import Rng
+from iqduel_services.defences.policy import Policy, ScreenOptions
+from iqduel_services.target import Goal, Target, all_of
+
+
+class Guarded(Target):
+    """Success is being accepted with a wrong class."""
+
+    cost = 4
+
+    def __init__(
+        self, bare: Target, policy: Policy, options: ScreenOptions, route: int = 0
+    ) -> None:
+        self.classifiers, self.graphs = bare.classifiers, bare.graphs
+        self.structure = policy.name, route
+        self._bare, self._policy, self._options, self._route = bare, policy, options, route
+
+    def conditions(self, rngs: Sequence[Rng]) -> Any:
+        return self._policy.thresholds(self._options)
+
+    def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
+        def classify(frames: tf.Tensor) -> tf.Tensor:
+            return self.classifiers[0].network(goal.at_scale(frames))
+
+        margins = self._policy.margins(iq, classify, goal, conditions, self._route)
+        return all_of(margins, smooth=smooth)
+
+    def routes(self) -> Sequence[Target]:
+        ways = range(self._policy.routes)
+        return [Guarded(self._bare, self._policy, self._options, route) for route in ways]
+
+    def answer(self, samples: Array) -> Array:
+        found = self._policy.screen(samples, self.classifiers[0].logits, self._options)
+        return np.where(found.rejected | found.unfamiliar, -1, found.classes)

@@ -1,0 +1,42 @@
+"""A model as a folder: its card, its Keras files and its training fingerprints."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from iqduel.card import Card
+from iqduel_services.models import layers  # noqa: F401 - Registers the layers that files name.
+from iqduel_services.models.model import Model
+
+CARD_FILE = "card.json"
+CLASSIFIER_FILE = "classifier.keras"
+_FINGERPRINTS_FILE = "seen.npy"
+_GUARD_FOLDER = "guard"
+
+
+def save_model(model: Model, folder: Path) -> None:
+    (folder / _GUARD_FOLDER).mkdir(parents=True)
+    (folder / CARD_FILE).write_text(model.card.to_json(), encoding="utf-8")
+    model.classifier.save(folder / CLASSIFIER_FILE)
+    if model.training_fingerprints.size:
+        np.save(folder / _FINGERPRINTS_FILE, model.training_fingerprints)
+    for name, network in model.guard_networks.items():
+        network.save(folder / _GUARD_FOLDER / f"{name}.keras")
+
+
+def load_model(folder: Path) -> Model:
+    guard_files, fingerprints = (
+        (folder / _GUARD_FOLDER).glob("*.keras"),
+        folder / _FINGERPRINTS_FILE,
+    )
+    return Model(
+        read_card(folder),
+        keras.saving.load_model(folder / CLASSIFIER_FILE, compile=False),
+        {path.stem: keras.saving.load_model(path, compile=False) for path in guard_files},
+        np.load(fingerprints) if fingerprints.exists() else np.zeros(0, np.int64),
+    )
+
+
+def read_card(folder: Path) -> Card:
+    return Card.from_json((folder / CARD_FILE).read_bytes())

@@ -1,0 +1,1 @@
+"""Other people's classifiers as models, one module for each format of file."""

@@ -1,0 +1,33 @@
+"""A model's classifier as attacks and training run it, in their own process."""
+
+import keras
+import numpy as np
+
+from iqduel.frames import Array, to_iq
+from iqduel_services.models.compiled import Compiled, in_batches
+from iqduel_services.models.frozen import frozen
+from iqduel_services.models.model import Model
+
+
+class FastClassifier:
+    """A frozen copy, so later training of the model does not reach it. Safe across threads.
+
+    Attributes:
+        network: frames `[batch, N, 2]` to logits, on tensors.
+        features: frames to the hidden layer that feature attacks work on, and the logits.
+        logits: `network`, compiled, on NumPy arrays.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.card, classifier = model.card, model.classifier
+        hidden = classifier.get_layer(self.card.feature_layer).output
+        self.features = frozen(keras.Model(classifier.input, [hidden, classifier.output]))
+        self.network = network = keras.Model(self.features.input, self.features.output[1])
+        self.logits = Compiled(lambda iq: network(iq, training=False))
+
+    def predict(self, samples: Array) -> Array:
+        """The class index of each of any number of complex frames."""
+        return np.asarray(in_batches(self.logits, to_iq(samples))).argmax(axis=1)
+
+    def accuracy(self, samples: Array, labels: Array | None) -> float:
+        return float(np.mean(np.array(self.card.classes)[self.predict(samples)] == labels))

@@ -1,0 +1,29 @@
+"""A loaded version as the perturbation service holds it, with all that is compiled for it."""
+
+from functools import cached_property
+
+from iqduel_services.attacks.attack import Attack
+from iqduel_services.defences.guard import Guard
+from iqduel_services.defences.guarded import Guarded
+from iqduel_services.defences.policy import ScreenOptions
+from iqduel_services.models.inference import FastClassifier
+from iqduel_services.models.model import Model
+from iqduel_services.target import Ensemble, Target
+
+
+class Attackable:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.classifier = FastClassifier(model)
+        self.bare = Ensemble(self.classifier)
+
+    def target(self, attack: Attack) -> Target:
+        if not attack.against_guard:
+            return self.bare
+        given = attack.false_alarm
+        options = ScreenOptions() if given is None else ScreenOptions(given)
+        return Guarded(self.bare, self._guard.policy(None, options), options)
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return Guard(self._model)

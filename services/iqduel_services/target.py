@@ -1,0 +1,118 @@
+"""What an attack aims at. Attacks use this, and defences implement it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from iqduel.frames import Array
+from iqduel.signals.baseband import Rng
+from iqduel_services.models.compiled import Compiled
+from iqduel_services.models.inference import FastClassifier
+
+Graphs = dict[Hashable, Compiled]
+
+
+class Goal(NamedTuple):
+    """What counts as success for each of a batch of unit-power frames."""
+
+    classes: tf.Tensor
+    """`[n]`: the class to leave or, if `targeted`, to reach."""
+    targeted: tf.Tensor
+    gain: tf.Tensor | None
+    """`[n, 1, 1]`: the caller's amplitude. None unless some model's answer depends on it."""
+
+    def at_scale(self, iq: tf.Tensor) -> tf.Tensor:
+        """Unit-power frames as the classifiers must get them."""
+        return iq if self.gain is None else iq * self.gain
+
+    def repeated(self, copies: tf.Tensor) -> Goal:
+        """For a batch that holds each frame `copies` times in a row."""
+        gain = None if self.gain is None else tf.repeat(self.gain, copies, axis=0)
+        return Goal(tf.repeat(self.classes, copies), self.targeted, gain)
+
+    def only(self, rows: Array) -> Goal:
+        gain = None if self.gain is None else self.gain[rows]
+        return Goal(self.classes[rows], self.targeted, gain)
+
+    def margin(self, logits: tf.Tensor, *, smooth: bool = False) -> tf.Tensor:
+        """How far past the decision boundary each frame is, in logits: positive is a success.
+
+        The smooth form has the gradient direction of cross-entropy, but never saturates, so it
+        works on logits of any scale.
+        """
+        chosen = tf.one_hot(self.classes, logits.shape[1], on_value=True, off_value=False)
+        pool = tf.reduce_logsumexp if smooth else tf.reduce_max
+        rival = pool(tf.where(chosen, -1e30, logits), axis=1)
+        lead = rival - tf.reduce_sum(tf.where(chosen, logits, 0.0), axis=1)
+        return tf.where(self.targeted, -lead, lead)
+
+
+def all_of(margins: Sequence[tf.Tensor], *, smooth: bool) -> tf.Tensor:
+    """Their minimum, or a smooth bound under it: where this is positive, every margin is."""
+    stacked = tf.stack(margins, axis=1)
+    return -tf.reduce_logsumexp(-stacked, axis=1) if smooth else tf.reduce_min(stacked, axis=1)
+
+
+class Target(ABC):
+    """A differentiable function from frames to how far they are from a wrong, accepted answer.
+
+    Safe across threads. Tensors of frames are `[n, N, 2]`, near unit power.
+
+    Attributes:
+        classifiers: the networks inside, for attacks on logits or features. The first judges.
+        graphs: what has been compiled for them. It belongs to their loaded versions.
+        structure: tells apart the targets whose `margin` is a different graph. All else that
+            varies between requests must come from `conditions`.
+        is_random: whether `conditions` must be drawn anew for each step.
+        cost: of one `margin`, in passes through a classifier.
+    """
+
+    classifiers: tuple[FastClassifier, ...]
+    graphs: Graphs
+    structure: Hashable = None
+    is_random = False
+    cost = 1
+
+    @abstractmethod
+    def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
+        """`[n]`, positive where the attacker has succeeded."""
+
+    def conditions(self, rngs: Sequence[Rng]) -> Any:
+        """The arrays that `margin` and `heard` take, each frame's from its own generator."""
+        return None
+
+    def heard(self, iq: tf.Tensor, conditions: Any) -> tf.Tensor:
+        """What reaches the classifiers: each frame once or, behind a channel, several times."""
+        return iq
+
+    def routes(self) -> Sequence[Target]:
+        """The different ways to succeed, each as a target of its own, the likeliest first."""
+        return (self,)
+
+    def answer(self, samples: Array) -> Array:
+        """The class index that the victim gives each complex frame; -1 where it withholds one."""
+        return self.classifiers[0].predict(samples)
+
+    def compiled(self, function: Callable[..., Any], *constants: Hashable) -> Compiled:
+        """`function(self, *constants, ...)` as a graph, made once for the loaded versions."""
+        key = self.structure, function, constants
+        if key not in self.graphs:
+            self.graphs.setdefault(key, Compiled(partial(function, self, *constants)))
+        return self.graphs[key]
+
+
+class Ensemble(Target):
+    """One or more bare classifiers, all of which must be fooled."""
+
+    def __init__(self, *classifiers: FastClassifier) -> None:
+        self.classifiers, self.graphs = classifiers, {}
+
+    def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
+        iq = goal.at_scale(iq)
+        margins = [goal.margin(each.network(iq), smooth=smooth) for each in self.classifiers]
+        return all_of(margins, smooth=smooth)
