@@ -1,6 +1,7 @@
 """Attacks on a linear classifier, where the right answer is known exactly."""
 
 from functools import cache
+from typing import get_type_hints
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import iqduel
 from iqduel.frames import to_iq
 from iqduel.signals.baseband import white_noise
+from iqduel.v1.options import AttackOptions
 from iqduel_services.attacks.budget import add_within_budget
 from iqduel_services.attacks.perturber import Perturber
 from iqduel_services.attacks.table import ATTACKS, make_attack
@@ -19,7 +21,7 @@ from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.steps import finish
 from iqduel_services.target import Ensemble
-from support import measured_psr_db
+from support import ROOT, measured_psr_db
 
 LENGTH = 32
 WEIGHTS = np.random.default_rng(0).normal(size=(2 * LENGTH, 3)).astype(np.float32)
@@ -105,6 +107,17 @@ def test_restarts_keep_successes_and_add_more():
 def test_a_pnr_budget(noise_free, psr_db):
     sent, _ = run(linear(), FRAMES, 10, attack="noise", pnr_db=0, noise_free=noise_free)
     assert measured_psr_db(FRAMES, sent) == pytest.approx(psr_db, abs=0.01)
+
+
+def test_the_attacks_the_proto_and_the_manual_have_the_same_options():
+    declared = get_type_hints(AttackOptions)
+    assert {"attack"}.union(*(a.options() for a in ATTACKS.values())) == set(declared)
+    for attack in ATTACKS.values():
+        for name, kind in get_type_hints(attack).items():
+            if name in declared and kind in (int, float, str, bool):
+                assert declared[name] == kind | None, name
+    manual = (ROOT / "docs/attacks.md").read_text(encoding="utf-8")
+    assert [name for name in (*declared, *ATTACKS) if f"`{name}" not in manual] == []
 
 
 def test_new_sizes_and_settings_do_not_recompile():

@@ -119,6 +119,38 @@ def test_a_failure_is_one_line_and_leaves_nothing_behind(cli, arguments, cause):
     assert sorted(os.listdir()) == ["in.cf32", "taken.npz"]
 
 
+def test_command_line_options_do_what_python_keywords_do(cli, duel, hop):
+    iqduel.write("in.npz", hop[:2])
+    cli(
+        *[
+            "perturb",
+            "in.npz",
+            "-o",
+            "out.npz",
+            "--model",
+            "hop-cldnn",
+            "--attack",
+            "pgd",
+            "--steps",
+            "2",
+            "--over-the-air",
+        ],
+        *[
+            "--band-hz",
+            "30000",
+            "--filter-hz=-9000:15000",
+            "--listener-snr-db",
+            "3",
+            "--ensemble",
+            "hop-lstm",
+        ],
+    )
+    channel = iqduel.Channel(snr_db=3, filter_hz=(-9000, 15000))
+    options = {"band_hz": 30e3, "channel": channel, "ensemble": "hop-lstm", "over_the_air": True}
+    sent = duel.perturb(hop[:2], "hop-cldnn", attack="pgd", steps=2, **options)
+    assert iqduel.read("out.npz").samples == pytest.approx(sent.samples, abs=1e-4)
+
+
 def test_bursts_are_labelled_and_an_attacked_one_is_flagged(cli, duel):
     def attack(frames, label):
         return (

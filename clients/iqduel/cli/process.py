@@ -7,9 +7,9 @@ from typer import Argument, Option
 
 from iqduel.cli import by_burst, by_frame, live
 from iqduel.cli import options as opt
-from iqduel.cli.attack_options import Attacking, Screening
 from iqduel.cli.destinations import Destinations, check_outputs
 from iqduel.cli.options import Reading, Stack, Tuning, expanded
+from iqduel.cli.service_options import Attacking, Screening
 from iqduel.errors import InvalidInput
 from iqduel.files.recording import Recording
 

@@ -10,11 +10,12 @@ from iqduel.errors import InvalidInput
 from iqduel.frames import Frames, psr_db, to_iq
 from iqduel.rpc.classifier import MAX_ROWS, PREDICT, decode_logits, logits_request
 from iqduel.rpc.duel import Duel
-from iqduel.rpc.perturbation import AttackOptions, to_settings
+from iqduel.rpc.perturbation import to_settings
 from iqduel.rpc.wire import from_bytes, to_messages
 from iqduel.signals.baseband import white_noise
 from iqduel.signals.simulate import SIMULATORS, simulate
 from iqduel.v1.guard_pb2 import ScreenRequest, ScreenResponse
+from iqduel.v1.options import AttackOptions
 from iqduel.v1.perturbation_pb2 import PerturbRequest, PerturbResponse
 from iqduel.v1.serving_pb2 import PredictResponse
 

@@ -16,13 +16,13 @@ from iqduel.frames import Array, Frames, as_frames, faults, to_iq
 from iqduel.results import Classified, Perturbed, Screened
 from iqduel.rpc.classifier import MAX_ROWS, ClassifierClient
 from iqduel.rpc.connection import Connection, Tls, default_address, retrying
-from iqduel.rpc.guard import to_screened
-from iqduel.rpc.perturbation import AttackOptions, frames_per_call, to_perturbed, to_settings
+from iqduel.rpc.guard import screen_request, to_screened
+from iqduel.rpc.perturbation import frames_per_call, to_perturbed, to_settings
 from iqduel.rpc.streams import Exchange
 from iqduel.rpc.wire import to_messages
-from iqduel.v1.guard_pb2 import ScreenRequest
 from iqduel.v1.guard_pb2_grpc import GuardServiceStub
 from iqduel.v1.model_pb2 import ListModelsRequest, ModelInfo
+from iqduel.v1.options import AttackOptions, ScreenOptions
 from iqduel.v1.perturbation_pb2 import PerturbRequest
 from iqduel.v1.perturbation_pb2_grpc import PerturbationServiceStub
 
@@ -185,14 +185,12 @@ class Duel:
         frames: FramesLike,
         model: str,
         *,
-        policy: str | None = None,
-        false_alarm: float | None = None,
-        norm: str | None = None,
         strict: bool = True,
+        **options: Unpack[ScreenOptions],
     ) -> Screened:
         """`policy` is `learned` or `paper`, and `false_alarm` is 0.05 by default."""
         frames = _checked(frames)
-        request = _screen_request(model, policy, false_alarm, norm)
+        request = screen_request(model, options)
         size = _chunk_frames(frames.frame_length)
         results = self._in_chunks(
             "guard", self._guard.Screen, request, Frames(frames.samples), None, size, strict
@@ -219,13 +217,11 @@ class Duel:
         blocks: Iterable[FramesLike],
         model: str,
         *,
-        policy: str | None = None,
-        false_alarm: float | None = None,
-        norm: str | None = None,
         strict: bool = True,
+        **options: Unpack[ScreenOptions],
     ) -> Iterator[Screened]:
         """Answers each block of up to 1,024 frames, in order, as soon as it is ready."""
-        request = _screen_request(model, policy, false_alarm, norm)
+        request = screen_request(model, options)
         answers = self._stream("guard", self._guard.ScreenStream, request, blocks, strict)
         return (to_screened(*answer) for answer in answers)
 
@@ -300,18 +296,6 @@ def _checked(given: FramesLike) -> Frames:
     if frames.frame_length > _MAX_FRAME_LENGTH:
         raise InvalidInput(f"{frames.frame_length} samples are too many for one frame; cut them up")
     return frames
-
-
-def _screen_request(
-    model: str, policy: str | None, false_alarm: float | None, norm: str | None
-) -> ScreenRequest:
-    return ScreenRequest(
-        model=model,
-        policy=policy or "",
-        false_alarm=false_alarm,
-        norm=norm or "",
-        omit_clean_samples=True,
-    )
 
 
 def _filled(template: Any, frames: Frames, ids: Sequence[int]) -> Any:

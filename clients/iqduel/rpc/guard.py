@@ -1,4 +1,4 @@
-"""The guard service's responses as arrays."""
+"""Requests to the guard service, and its responses as arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,18 @@ import numpy as np
 
 from iqduel.frames import Frames
 from iqduel.results import Screened
-from iqduel.rpc.wire import from_bytes
+from iqduel.rpc.wire import from_bytes, with_options
 from iqduel.v1 import guard_pb2 as pb
+from iqduel.v1.options import ScreenOptions
 
 _VERDICTS = {value: name.removeprefix("VERDICT_").lower() for name, value in pb.Verdict.items()}
 _ORIGINS = {pb.ORIGIN_GRADIENT: "gradient", pb.ORIGIN_OPTIMIZATION: "optimization"}
 _SCORES: tuple[Any, ...] = ("suspicion", "reconstruction_error", "kl", "trust", "novelty")
+
+
+def screen_request(model: str, options: ScreenOptions) -> pb.ScreenRequest:
+    request = pb.ScreenRequest(model=model, omit_clean_samples=True)
+    return with_options(request, options, ScreenOptions)
 
 
 def to_screened(frames: Frames, results: Sequence[pb.ScreenResult]) -> Screened:

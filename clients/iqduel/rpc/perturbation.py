@@ -1,79 +1,20 @@
 """Requests to the perturbation service, and its responses as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from numbers import Real
-from typing import Any, TypedDict
 
 import numpy as np
 
-from iqduel.errors import InvalidInput
 from iqduel.frames import Frames
 from iqduel.results import Perturbed
-from iqduel.rpc.wire import from_bytes
-from iqduel.signals.channel import Band, Channel
+from iqduel.rpc.wire import from_bytes, with_options
 from iqduel.v1 import perturbation_pb2 as pb
+from iqduel.v1.options import AttackOptions
 
 _PASSES_A_CALL = 20_000
 
 
-class AttackOptions(TypedDict, total=False):
-    """docs/attacks.md describes each. None is the same as leaving it out."""
-
-    attack: str | None
-    psr_db: float | None
-    pnr_db: float | None
-    epsilon: float | None
-    snr_db: float | None
-    noise_free: bool | None
-    norm: str | None
-    seed: int | None
-    target: str | None
-    ensemble: Sequence[str] | None
-    steps: int | None
-    step_size: float | None
-    momentum: float | None
-    restarts: int | None
-    neighbours: int | None
-    neighbourhood: float | None
-    feature_loss: str | None
-    p_norm: float | None
-    whitening_taps: int | None
-    whitening_step: float | None
-    confidence: float | None
-    search_steps: int | None
-    overshoot: float | None
-    candidates: int | None
-    over_the_air: bool | None
-    channel: Channel | None
-    channel_draws: int | None
-    link_protection_db: float | None
-    band_hz: Band | float | None
-    peak_limit: float | None
-    against_guard: bool | None
-    false_alarm: float | None
-
-
 def to_settings(options: AttackOptions) -> pb.AttackSettings:
-    settings = pb.AttackSettings()
-    for name, value in options.items():
-        if name not in AttackOptions.__annotations__:
-            known = ", ".join(AttackOptions.__annotations__)
-            raise InvalidInput(f"unknown option {name!r}; choose from {known}")
-        try:
-            settings.MergeFrom(pb.AttackSettings(**{name: _to_field(name, value)}))
-        except (TypeError, ValueError):
-            raise InvalidInput(f"{name} cannot be {value!r}") from None
-    return settings
-
-
-def _to_field(name: str, value: Any) -> Any:
-    if isinstance(value, Channel):
-        return {key: _to_field(key, item) for key, item in asdict(value).items()}
-    if name in ("band_hz", "filter_hz") and value is not None:
-        low, high = (-float(value) / 2, float(value) / 2) if isinstance(value, Real) else value
-        return pb.Band(low_hz=low, high_hz=high)
-    return [value] if name == "ensemble" and isinstance(value, str) else value
+    return with_options(pb.AttackSettings(), options, AttackOptions)
 
 
 def frames_per_call(settings: pb.AttackSettings) -> int:

@@ -1,12 +1,21 @@
-"""Frames as protobuf messages."""
+"""Frames and options as protobuf messages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.message import Message
 
+from iqduel.errors import InvalidInput
 from iqduel.frames import Array, Frames
+from iqduel.signals.channel import Channel
 from iqduel.v1.frame_pb2 import IqFrame
+from iqduel.v1.perturbation_pb2 import Band
+
+M = TypeVar("M", bound=Message)
 
 SAMPLE = np.dtype("<c8")
 MAX_MESSAGE_BYTES = 32 << 20
@@ -33,3 +42,27 @@ def to_messages(frames: Frames, ids: Sequence[int]) -> list[IqFrame]:
             if math.isfinite(snr_db):
                 message.snr_db = snr_db
     return messages
+
+
+def with_options(message: M, options: Mapping[str, Any], known: type) -> M:
+    """Sets the fields of `message` that `options` names. `known` is their `TypedDict`."""
+    for name, value in options.items():
+        if name not in known.__annotations__:
+            choices = ", ".join(known.__annotations__)
+            raise InvalidInput(f"unknown option {name!r}; choose from {choices}")
+        try:
+            field = _to_field(message.DESCRIPTOR.fields_by_name[name], value)
+            message.MergeFrom(type(message)(**{name: field}))
+        except (TypeError, ValueError):
+            raise InvalidInput(f"{name} cannot be {value!r}") from None
+    return message
+
+
+def _to_field(field: Any, value: Any) -> Any:
+    if isinstance(value, Channel) and field.message_type:
+        parts = field.message_type.fields_by_name
+        return {key: _to_field(parts[key], item) for key, item in asdict(value).items()}
+    if field.message_type is Band.DESCRIPTOR and value is not None:
+        low, high = (-float(value) / 2, float(value) / 2) if isinstance(value, Real) else value
+        return Band(low_hz=low, high_hz=high)
+    return [value] if field.is_repeated and isinstance(value, str) else value

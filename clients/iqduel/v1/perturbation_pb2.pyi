@@ -162,9 +162,9 @@ class AttackSettings(_message.Message):
     AGAINST_GUARD_FIELD_NUMBER: _builtins.int
     FALSE_ALARM_FIELD_NUMBER: _builtins.int
     attack: _builtins.str
-    """awfgs-mifgsm, fgsm, i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise."""
+    """awfgs-mifgsm (the default), fgsm, i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise."""
     psr_db: _builtins.float
-    """The budget as perturbation over frame power. Give at most one of the three budgets."""
+    """The budget as perturbation over frame power; -10 by default. Give at most one of the three budgets."""
     pnr_db: _builtins.float
     """The budget as perturbation over noise power."""
     epsilon: _builtins.float
@@ -192,7 +192,7 @@ class AttackSettings(_message.Message):
     neighbourhood: _builtins.float
     """AWFGS: beta, the neighbourhood's radius in budget radii."""
     feature_loss: _builtins.str
-    """AWFGS: what is done to the mean features; see docs/attacks.md."""
+    """AWFGS: what is done to the mean features: importance, distance or norm."""
     p_norm: _builtins.float
     """AWFGS: p, the norm of that loss."""
     whitening_taps: _builtins.int
@@ -399,15 +399,15 @@ class Channel(_message.Message):
     SNR_DB_FIELD_NUMBER: _builtins.int
     FILTER_HZ_FIELD_NUMBER: _builtins.int
     max_phase_rad: _builtins.float
-    """Carrier phase, either way."""
+    """The channel's carrier phase, either way."""
     max_carrier_offset_hz: _builtins.float
-    """Carrier offset, either way."""
+    """The channel's carrier offset, either way."""
     max_timing_offset_samples: _builtins.float
     """Offset of the listener's window, either way."""
     max_echo_gain: _builtins.float
     """Amplitude of a second path, against the first."""
     snr_db: _builtins.float
-    """At the listener, before its filter."""
+    """The SNR at the listener, before its filter."""
     @_builtins.property
     def filter_hz(self) -> Global___Band:
         """What the listener's channel filter passes."""

@@ -7,7 +7,7 @@ from iqduel_services.defences import (
     learned,
     paper,
 )
-from iqduel_services.defences.policy import CleanFrames, Policy, ScreenOptions
+from iqduel_services.defences.policy import CleanFrames, Policy, ScreenSettings
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 
@@ -27,7 +27,7 @@ class Guard:
         self._calibrated = set(model.card.thresholds)
         self._policies = {policy.name: policy(model) for policy in POLICIES}
 
-    def policy(self, name: str | None, options: ScreenOptions) -> Policy:
+    def policy(self, name: str | None, options: ScreenSettings) -> Policy:
         """Raises unless it can screen with `options`."""
         name = name or POLICIES[0].name
         if name not in self._policies:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
-from iqduel_services.defences.policy import Policy, ScreenOptions
+from iqduel_services.defences.policy import Policy, ScreenSettings
 from iqduel_services.target import Goal, Target, all_of
 
 
@@ -18,7 +18,7 @@ class Guarded(Target):
     cost = 4
 
     def __init__(
-        self, bare: Target, policy: Policy, options: ScreenOptions, route: int = 0
+        self, bare: Target, policy: Policy, options: ScreenSettings, route: int = 0
     ) -> None:
         self.classifiers, self.graphs = bare.classifiers, bare.graphs
         self.structure = policy.name, route

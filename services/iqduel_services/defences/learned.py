@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq, rms, to_iq, unit_power
-from iqduel_services.defences.policy import Classify, CleanFrames, Findings, Policy, ScreenOptions
+from iqduel_services.defences.policy import Classify, CleanFrames, Findings, Policy, ScreenSettings
 from iqduel_services.defences.scores import (
     flatness,
     kl_divergence,
@@ -107,10 +107,10 @@ class LearnedPolicy(Policy):
         self._examine = Compiled(partial(examine, self._restorer))
         self._judge = Compiled(self._judgement)
 
-    def thresholds(self, options: ScreenOptions) -> Array:
+    def thresholds(self, options: ScreenSettings) -> Array:
         return self._thresholds.at(options.false_alarm)
 
-    def screen(self, samples: Array, classify: Classify, options: ScreenOptions) -> Findings:
+    def screen(self, samples: Array, classify: Classify, options: ScreenSettings) -> Findings:
         iq = to_iq(samples)
         examined = self._examine(iq)
         restored = from_iq(examined.restored) * rms(samples).astype(np.float32)

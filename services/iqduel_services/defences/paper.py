@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq, rms, to_iq, unit_power
-from iqduel_services.defences.policy import Classify, CleanFrames, Findings, Policy, ScreenOptions
+from iqduel_services.defences.policy import Classify, CleanFrames, Findings, Policy, ScreenSettings
 from iqduel_services.defences.scores import NORMS, kl_divergence, reconstruction_errors
 from iqduel_services.defences.thresholds import Thresholds
 from iqduel_services.models.compiled import Compiled, in_batches
@@ -40,7 +40,7 @@ class PaperPolicy(Policy):
         self._kl = Compiled(kl_divergence)
         self._restore = Compiled(self._restoration)
 
-    def thresholds(self, options: ScreenOptions) -> _Limits:
+    def thresholds(self, options: ScreenSettings) -> _Limits:
         """Each stage gets half of the false alarms, so together they stay within the rate."""
         if (norm := options.norm or "linf") not in NORMS:
             raise InvalidInput(f"unknown norm {norm!r}; choose from {', '.join(NORMS)}")
@@ -53,7 +53,7 @@ class PaperPolicy(Policy):
         each = options.false_alarm / 2
         return _Limits(NORMS.index(norm), error.at(each).item(), kl.at(each).item())
 
-    def screen(self, samples: Array, classify: Classify, options: ScreenOptions) -> Findings:
+    def screen(self, samples: Array, classify: Classify, options: ScreenSettings) -> Findings:
         norm, max_error, max_kl = self.thresholds(options)
         errors, kl, logits = self._measure(samples, classify)
         error = errors[:, norm]

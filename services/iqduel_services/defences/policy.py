@@ -18,7 +18,7 @@ Classify = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class ScreenOptions:
+class ScreenSettings:
     false_alarm: float = DEFAULT_FALSE_ALARM
     norm: str | None = None
     """Of the paper policy's reconstruction error."""
@@ -68,11 +68,11 @@ class Policy(ABC):
         """This policy's entries for the card's `thresholds`. Only this works without them."""
 
     @abstractmethod
-    def thresholds(self, options: ScreenOptions) -> Any:
+    def thresholds(self, options: ScreenSettings) -> Any:
         """The arrays that `margins` takes. Raises `InvalidInput` for options it cannot honour."""
 
     @abstractmethod
-    def screen(self, samples: Array, classify: Classify, options: ScreenOptions) -> Findings:
+    def screen(self, samples: Array, classify: Classify, options: ScreenSettings) -> Findings:
         """Judges complex frames `[n, N]` at the caller's scale."""
 
     @abstractmethod

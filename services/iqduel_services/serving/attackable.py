@@ -5,7 +5,7 @@ from functools import cached_property
 from iqduel_services.attacks.attack import Attack
 from iqduel_services.defences.guard import Guard
 from iqduel_services.defences.guarded import Guarded
-from iqduel_services.defences.policy import ScreenOptions
+from iqduel_services.defences.policy import ScreenSettings
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.target import Ensemble, Target
@@ -21,7 +21,7 @@ class Attackable:
         if not attack.against_guard:
             return self.bare
         given = attack.false_alarm
-        options = ScreenOptions() if given is None else ScreenOptions(given)
+        options = ScreenSettings() if given is None else ScreenSettings(given)
         return Guarded(self.bare, self._guard.policy(None, options), options)
 
     @cached_property

@@ -11,7 +11,7 @@ from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
 from iqduel_services.defences.guard import Guard
-from iqduel_services.defences.policy import Findings, Policy, ScreenOptions
+from iqduel_services.defences.policy import Findings, Policy, ScreenSettings
 from iqduel_services.models.store import Store
 from iqduel_services.steps import Stepwise
 
@@ -30,7 +30,7 @@ class BoundGuard:
         self.policy = Guard(model).policy
 
     def screen(
-        self, policy: Policy, options: ScreenOptions, frames: list[Array], deadline: float
+        self, policy: Policy, options: ScreenSettings, frames: list[Array], deadline: float
     ) -> Stepwise[list[dict[str, Any]]]:
         """The fields of each frame's `ScreenResult`."""
 

@@ -10,7 +10,7 @@ from iqduel.rpc.classifier import ClassifierClient
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
-from iqduel_services.defences.policy import ScreenOptions
+from iqduel_services.defences.policy import ScreenSettings
 from iqduel_services.defences.thresholds import DEFAULT_FALSE_ALARM
 from iqduel_services.models.store import Store
 from iqduel_services.serving import metrics
@@ -81,6 +81,6 @@ class GuardServicer:
         return response
 
 
-def _options(request: pb.ScreenRequest) -> ScreenOptions:
+def _options(request: pb.ScreenRequest) -> ScreenSettings:
     false_alarm = request.false_alarm if request.HasField("false_alarm") else DEFAULT_FALSE_ALARM
-    return ScreenOptions(false_alarm, request.norm or None)
+    return ScreenSettings(false_alarm, request.norm or None)
