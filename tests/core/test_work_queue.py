@@ -85,10 +85,25 @@ def test_a_cancelled_call_stops_computing():
     assert on_a_queue(scenario) == len(steps) > 0
 
 
-def test_a_failure_reaches_its_caller_and_the_queue_carries_on():
+def failing_in_a_step(items, _deadline):
+    yield
+    raise ValueError(items)
+
+
+def failing_at_once(items, _deadline):
+    raise ValueError(items)
+
+
+def one_result_short(items, _deadline):
+    yield
+    return items[1:]
+
+
+@pytest.mark.parametrize("run", [failing_in_a_step, failing_at_once, one_result_short])
+def test_a_failure_reaches_its_caller_and_the_queue_carries_on(run):
     async def scenario(queue):
-        with pytest.raises(TypeError):
-            await queue.run(doubling([]), [None])
+        with pytest.raises(ValueError):
+            await queue.run(Work("faulty", run, 4, 1), [1, 2])
         return await queue.run(doubling([]), [1])
 
     assert on_a_queue(scenario) == [2]

@@ -140,13 +140,21 @@ class WorkQueue:
             self._changed.notify(len(turns))
 
     def _serve(self) -> None:
-        while batch := self._next_batch():
-            if not self._advance(batch):
-                self._enqueue(batch)
-            elif batch.owner.waiting:
-                self._enqueue(batch.owner)
+        while self._take_a_turn():
+            pass
+
+    def _take_a_turn(self) -> bool:
+        """A function of its own, so that an idle thread holds no batch, and so no model."""
+        if not (batch := self._next_batch()):
+            return False
+        if not self._advance(batch):
+            self._enqueue(batch)
+        elif batch.owner.waiting:
+            self._enqueue(batch.owner)
+        return True
 
     def _next_batch(self) -> _Batch | None:
+        turn: _Call | _Batch | None
         with self._changed:
             while not self._closed:
                 if not self._turns:
@@ -155,6 +163,7 @@ class WorkQueue:
                     return turn
                 elif turn.waiting:
                     return self._gather(turn)
+                turn = None
         return None
 
     def _gather(self, owner: _Call) -> _Batch:
@@ -172,7 +181,7 @@ class WorkQueue:
         calls = {call for call, _ in members}
         metrics.BATCH_FRAMES.labels(self._service).observe(len(members))
         items = [call.items[index] for call, index in members]
-        return _Batch(owner, members, calls, work.run(items, max(c.deadline for c in calls)))
+        return _Batch(owner, members, calls, _checked(work, items, max(c.deadline for c in calls)))
 
     def _advance(self, batch: _Batch) -> bool:
         """Gives `batch` one turn, and says whether it is over."""
@@ -194,3 +203,11 @@ class WorkQueue:
                 with suppress(InvalidStateError):
                     call.future.set_exception(error)
         return True
+
+
+def _checked(work: Work[Any, Any], items: list[Any], deadline: float) -> Stepwise[Sequence[Any]]:
+    """Starts on the first step, so that whatever goes wrong fails the batch and not its thread."""
+    results = yield from work.run(items, deadline)
+    if len(results) != len(items):
+        raise ValueError(f"a batch of {len(items)} items gave {len(results)} results")
+    return results
