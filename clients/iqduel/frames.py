@@ -129,13 +129,6 @@ def psr_db(clean: Array, perturbed: Array) -> Array:
         return 10 * np.log10(power(perturbed - clean) / power(clean))
 
 
-def fingerprints(samples: Array) -> Array:
-    """62 bits of each frame, as int64, that survive scaling: the signs of its fastest wiggles."""
-    wiggles = np.diff(to_iq(samples)[:, :64].astype(np.float64), n=4, axis=1)
-    bits = (wiggles[:, :: 2 if wiggles.shape[1] > 31 else 1] > 0).reshape(len(samples), -1)[:, :62]
-    return bits @ (1 << np.arange(bits.shape[1], dtype=np.int64))
-
-
 def to_iq(samples: Array) -> Array:
     """View complex64 `[..., N]` as float32 `[..., N, 2]`, the layout that networks take."""
     samples = np.ascontiguousarray(samples, np.complex64)

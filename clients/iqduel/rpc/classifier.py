@@ -3,7 +3,7 @@
 import numpy as np
 
 from iqduel.card import Card
-from iqduel.frames import Array, fingerprints
+from iqduel.frames import Array
 from iqduel.rpc.connection import Connection
 from iqduel.v1.serving_pb2 import ModelSpec, PredictRequest, PredictResponse, Tensor
 
@@ -28,9 +28,9 @@ class ClassifierClient:
         card = Card.from_json(response.outputs["card"].string_val[0])
         return response.model_spec.version.value, card
 
-    def seen(self, model: str, version: int, samples: Array, timeout_s: float) -> Array:
-        """Which of up to `MAX_ROWS` frames the model or its guard was trained or calibrated on."""
-        words = fingerprints(samples)[:, None] >> np.array([0, 16, 32, 48]) & 0xFFFF
+    def seen(self, model: str, version: int, keys: Array, timeout_s: float) -> Array:
+        """Which of up to `MAX_ROWS` fingerprints are of frames that training or calibration saw."""
+        words = keys[:, None] >> np.array([0, 16, 32, 48]) & 0xFFFF
         response = self._connection.call(
             self._predict, _request(model, version, "seen", "words", words), timeout_s
         )

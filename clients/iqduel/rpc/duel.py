@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from iqduel.card import Card
 from iqduel.errors import BadFrame, InvalidInput, NotFound, Unavailable
+from iqduel.fingerprints import lookup_keys
 from iqduel.frames import Array, Frames, as_frames, faults, to_iq
 from iqduel.results import Classified, Perturbed, Screened
 from iqduel.rpc.classifier import MAX_ROWS, ClassifierClient
@@ -125,15 +126,15 @@ class Duel:
 
     def seen(self, frames: FramesLike, model: str) -> Array:
         """Which frames `model` or its guard was trained or calibrated on, at any amplitude."""
-        samples, (version, _) = _checked(frames).samples, self._newest(model)
+        keys, (version, _) = lookup_keys(_checked(frames).samples), self._newest(model)
 
         def ask(chunk: range) -> Array:
             attempt = partial(
-                self._classifier.seen, model, version, samples[chunk.start : chunk.stop]
+                self._classifier.seen, model, version, keys.flat[chunk.start : chunk.stop]
             )
             return retrying(attempt, self._timeout_s)
 
-        return np.concatenate(self._each_chunk(ask, len(samples), MAX_ROWS))
+        return np.concatenate(self._each_chunk(ask, keys.size, MAX_ROWS)).reshape(keys.shape).any(1)
 
     def classify(self, frames: FramesLike, model: str, *, strict: bool = True) -> Classified:
         samples = _checked(frames).samples

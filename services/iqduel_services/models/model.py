@@ -10,7 +10,8 @@ import keras
 import numpy as np
 
 from iqduel.card import Card
-from iqduel.frames import Array, fingerprints
+from iqduel.fingerprints import fingerprints
+from iqduel.frames import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from scipy import fft
 
 from iqduel.card import Card
 from iqduel.errors import BadFrame, InvalidInput
-from iqduel.frames import Array, Frames, faults, fingerprints, unit_power
+from iqduel.fingerprints import fingerprints, lookup_keys
+from iqduel.frames import Array, Frames, faults, unit_power
 from iqduel.signals.baseband import Rng, phasor, white_noise
 from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, simulate
 from iqduel_services.defences.thresholds import MIN_CLEAN_FRAMES
@@ -105,7 +106,7 @@ def with_known_labels(frames: Frames, card: Card) -> Frames:
 
 def check_test_frames(tests: Frames, training: Frames) -> Frames:
     """Test frames, labelled as the trained model will label them."""
-    if shared := np.isin(fingerprints(tests.samples), fingerprints(training.samples)).sum():
+    if shared := np.isin(lookup_keys(tests.samples), fingerprints(training.samples)).any(1).sum():
         raise InvalidInput(f"{shared} of the test frames are also training frames")
     return with_known_labels(tests, Card(_classes_of(training), training.frame_length))
 
