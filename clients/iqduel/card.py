@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,12 @@ class Card:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Card:
-        fields = json.loads(text)
-        if (version := fields.pop("format_version")) != FORMAT_VERSION:
+        """Fields that a later iqduel added are ignored."""
+        stated = json.loads(text)
+        if (version := stated["format_version"]) != FORMAT_VERSION:
             raise InvalidInput(
                 f"the model has format {version}, and this iqduel reads format {FORMAT_VERSION}; "
                 "upgrade iqduel"
             )
-        return cls(**{**fields, "classes": tuple(fields["classes"])})
+        known = {f.name: stated[f.name] for f in fields(cls) if f.name in stated}
+        return cls(**{**known, "classes": tuple(known["classes"])})

@@ -63,6 +63,11 @@ def test_a_name_cannot_leave_the_store(tmp_path, name):
         Store(tmp_path / "store").served_versions(name)
 
 
+def test_a_cards_unknown_fields_are_ignored():
+    card = iqduel.Card(("a", "b"), 8)
+    assert iqduel.Card.from_json(json.dumps(json.loads(card.to_json()) | {"added": 1})) == card
+
+
 def test_a_newer_format_is_refused():
     text = json.dumps({"format_version": 2, "classes": [], "frame_length": 1})
     with pytest.raises(iqduel.InvalidInput, match="upgrade iqduel"):
