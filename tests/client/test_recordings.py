@@ -141,6 +141,10 @@ def test_a_faulty_recording_names_its_fault(tmp_path, facts, sections, cause):
         iqduel.read(save_sigmf(tmp_path, facts=facts, **sections), 128)
 
 
+def test_a_recording_opens_by_its_name_as_text(tmp_path):
+    assert iqduel.open_recording(str(save_sigmf(tmp_path))).sample_count == len(TONE)
+
+
 def test_a_recording_shorter_than_a_frame(tmp_path):
     with pytest.raises(iqduel.InvalidInput, match="shorter than a frame: 256 samples"):
         iqduel.read(save_sigmf(tmp_path), 2000)

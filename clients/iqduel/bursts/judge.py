@@ -60,7 +60,7 @@ def judge_bursts(
 ) -> Iterator[Burst]:
     """Finds, tunes and judges each burst. `screen` takes the options of `Duel.screen`."""
     if not isinstance(recording, Recording):
-        recording = open_recording(Path(recording))
+        recording = open_recording(recording)
     card, rate = duel.card(model), recording.sample_rate_hz
 
     def hz(cycles: float | None) -> float | None:

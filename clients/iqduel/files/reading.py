@@ -42,7 +42,7 @@ def read(
         classes: keep only these classes of a data set.
         snr_db: keep only this SNR, or this range with both ends.
     """
-    source = open_file(Path(path), format, sample_rate_hz, class_names, classes, snr_db)
+    source = open_file(path, format, sample_rate_hz, class_names, classes, snr_db)
     if isinstance(source, DataSet):
         return join(frames for _, frames in source.blocks(frame_length, _FRAMES_AT_ONCE))
     if (frame_length := source.frame_length if frame_length is None else frame_length) is None:
@@ -51,13 +51,15 @@ def read(
 
 
 def open_file(
-    path: Path,
+    path: str | Path,
     format: str | None = None,
     sample_rate_hz: float | None = None,
     class_names: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     snr_db: float | tuple[float, float] | None = None,
 ) -> Recording | DataSet:
+    """A recording or a data set, with nothing read into memory yet. `read` has the arguments."""
+    path = Path(path)
     if sample_rate_hz is not None and not 0 < sample_rate_hz < np.inf:
         raise InvalidInput(f"the sample rate must be positive; got {sample_rate_hz}")
     try:
@@ -76,7 +78,7 @@ def open_file(
 
 
 def open_recording(
-    path: Path, format: str | None = None, sample_rate_hz: float | None = None
+    path: str | Path, format: str | None = None, sample_rate_hz: float | None = None
 ) -> Recording:
     source = open_file(path, format, sample_rate_hz)
     if not isinstance(source, Recording):
