@@ -31,7 +31,7 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
     from art.estimators.classification import TensorFlowV2Classifier
 
     from iqduel_services.models.folder import load_model
-    from iqduel_services.models.store import BUNDLED
+    from iqduel_services.models.version import BUNDLED
 
     network = load_model(BUNDLED / name).classifier
     loss = keras.losses.CategoricalCrossentropy(from_logits=True)

@@ -31,11 +31,12 @@ def main() -> None:
         load_tensorflow()
         import tensorflow as tf
 
+        from iqduel_services.models.folder import load_model
         from iqduel_services.models.store import Store
 
         rows = []
         for model, frames in sets.items():
-            saved = tf.saved_model.load(str(Store(store).folder(model, duel.version(model))))
+            saved = tf.saved_model.load(str(Store(store).find(model).folder))
             batch = tf.constant(to_iq(frames.samples[:256]))
             bare = frames_per_s(256, partial(saved.signatures["serving_default"], iq=batch))
             classify, screen = (
@@ -79,7 +80,7 @@ def main() -> None:
             )
         )
 
-        classifier = Store(store).load("hop-cldnn", duel.version("hop-cldnn")).classifier
+        classifier = load_model(Store(store).find("hop-cldnn").extras).classifier
 
     @tf.function
     def gradient(iq: tf.Tensor) -> tf.Tensor:

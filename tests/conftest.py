@@ -34,7 +34,6 @@ def stack(store):
     port = free_port()
     with Served(store, options=[f"--metrics-port={port}"]) as served:
         served.metrics_url = f"http://127.0.0.1:{port}/metrics"
-        served.environment = {f"IQDUEL_{name.upper()}": at for name, at in served.addresses.items()}
         yield served
 
 

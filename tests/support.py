@@ -6,7 +6,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +41,25 @@ def eventually(condition, timeout_s=60):
     return result
 
 
+@contextmanager
+def under_load(call):
+    """Repeats `call` until the block ends, and raises whatever it raised."""
+    done, results = threading.Event(), []
+
+    def repeat():
+        while not done.is_set():
+            results.append(call())
+
+    with ThreadPoolExecutor(3) as pool:
+        callers = [pool.submit(repeat) for _ in range(3)]
+        try:
+            yield results
+        finally:
+            done.set()
+        for caller in callers:
+            caller.result()
+
+
 class Served:
     """`iqduel serve` in a process of its own, on free loopback ports."""
 
@@ -51,9 +73,13 @@ class Served:
         self._count = len(services) or 3
 
     @property
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    @property
     def addresses(self):
         def listening():
-            text = Path(self._log.name).read_text()
+            text = self.log
             assert self.process.poll() is None, text
             events = [
                 json.loads(line)
@@ -69,6 +95,10 @@ class Served:
         """The services that this process does not run get an address where nothing listens."""
         down = dict.fromkeys(("classifier", "perturbation", "guard"), f"127.0.0.1:{free_port()}")
         return iqduel.connect(**{**down, **self.addresses, **options})
+
+    @property
+    def environment(self):
+        return {f"IQDUEL_{name.upper()}": at for name, at in self.addresses.items()}
 
     def __enter__(self):
         return self

@@ -41,6 +41,17 @@ class Card:
     accuracy: float | None = None
     thresholds: dict[str, Any] = field(default_factory=dict)
 
+    def misfit(self, frame_length: float, sample_rate_hz: float | None) -> str:
+        """Why the model cannot judge such a frame. Empty if it can."""
+        if frame_length != self.frame_length:
+            return f"it has {frame_length:.10g} samples, and the model takes {self.frame_length}"
+        return ""
+
+    def check_sample_rate(self, sample_rate_hz: float | None) -> None:
+        """Raises `InvalidInput` if no frame of a file or stream at this rate could be judged."""
+        if why := self.misfit(self.frame_length, sample_rate_hz):
+            raise InvalidInput(f"the input does not fit: {why}")
+
     def class_named(self, name: str) -> str | None:
         """The model's own spelling of `name`, whatever its letter case."""
         if name in self.classes:

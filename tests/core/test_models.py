@@ -10,7 +10,7 @@ from iqduel_services.models import guards
 from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
-from iqduel_services.models.store import BUNDLED, Store, check_new_name
+from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier
 from iqduel_services.training.fit import Run
 from iqduel_services.training.sources import DataSet
@@ -52,15 +52,6 @@ def test_thresholds_hold_at_every_noise_level():
 def test_a_rate_finer_than_the_calibration_is_refused():
     with pytest.raises(iqduel.InvalidInput, match=r"calibrated for false_alarm 0\.025 to"):
         Thresholds.calibrate(np.arange(50.0)).at(0.01)
-
-
-@pytest.mark.parametrize("name", ["../x", "a/b", ".hidden", "", "a\n", 'a"b', "models.config"])
-def test_a_name_cannot_leave_the_store(tmp_path, name):
-    (tmp_path / "x/1").mkdir(parents=True)
-    with pytest.raises(iqduel.InvalidInput):
-        check_new_name(name)
-    with pytest.raises(iqduel.Error):
-        Store(tmp_path / "store").served_versions(name)
 
 
 def test_a_cards_unknown_fields_are_ignored():

@@ -13,9 +13,9 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from iqduel.rpc.classifier import MAX_ROWS
 from iqduel.rpc.connection import PORTS
-from iqduel_services.models.store import bundled_names
+from iqduel.rpc.predict import MAX_ROWS
+from iqduel_services.models.version import bundled_names
 from support import ROOT
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

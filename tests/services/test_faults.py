@@ -6,36 +6,15 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import grpc
 import numpy as np
 import pytest
 
 import iqduel
-from iqduel_services.models.store import Store
-from support import IQDUEL, Served, eventually, free_port, make_certificates
+from support import IQDUEL, Served, eventually, free_port, make_certificates, under_load
 
 MODEL = "fixed-cnn"
-
-
-@contextmanager
-def under_load(call):
-    """Repeats `call` until the block ends, and raises whatever it raised."""
-    done, results = threading.Event(), []
-
-    def repeat():
-        while not done.is_set():
-            results.append(call())
-
-    with ThreadPoolExecutor(3) as pool:
-        callers = [pool.submit(repeat) for _ in range(3)]
-        try:
-            yield results
-        finally:
-            done.set()
-        for caller in callers:
-            caller.result()
 
 
 def test_the_guard_fails_closed_and_recovers_with_its_classifier(stack, store, fixed):
@@ -81,22 +60,6 @@ def test_losing_a_replica_fails_no_call_and_no_stream(stack, store, duel, fixed)
                 second.process.kill()
                 eventually(lambda: len(results) > 24)
     assert all(result == [expected] * 10 for result in results)
-
-
-def test_a_new_version_is_picked_up_under_load(store, duel, fixed):
-    models = Store(store)
-    model = models.load(MODEL, 1)
-    models.publish("rolling", model)
-    with under_load(
-        lambda: (duel.screen(fixed[:4], "rolling"), duel.classify(fixed[:4], "rolling"))
-    ) as results:
-        eventually(lambda: results)
-        assert models.publish("rolling", model) == 2
-        eventually(lambda: duel.version("rolling") == 2)
-        seen = len(results)
-        eventually(lambda: len(results) > seen + 200)
-    assert {info.name: info.version for info in duel.models("guard")}["rolling"] == 2
-    shutil.rmtree(store / "rolling")
 
 
 def test_sigterm_lets_an_open_call_finish(stack, store, hop):

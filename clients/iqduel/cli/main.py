@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 import typer
 
-from iqduel.cli import basics, demo, evaluate, load, process
+from iqduel.cli import demo, evaluate, load, models, process, simulate
 from iqduel.errors import Error
 
 
@@ -19,8 +19,8 @@ def build() -> typer.Typer:
     )
     own = (
         demo.demo,
-        basics.models,
-        basics.simulate,
+        models.models,
+        simulate.simulate,
         process.classify,
         process.perturb,
         process.screen,

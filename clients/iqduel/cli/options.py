@@ -21,7 +21,10 @@ from iqduel.rpc.duel import Duel, connect
 from iqduel.rpc.local import local
 
 Model = Annotated[
-    str, Option("--model", "-m", envvar="IQDUEL_MODEL", help="A name from `iqduel models`.")
+    str,
+    Option(
+        "--model", "-m", envvar="IQDUEL_MODEL", help="NAME or NAME@VERSION, from `iqduel models`."
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")]

@@ -63,6 +63,8 @@ def report(
 def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{_text(key)} {_text(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     text = "-" if value is None or value == "" else str(value)

@@ -63,12 +63,13 @@ def transfer(study: Study, others: list[str]) -> Section:
     """Mobility is the share of frames that fool their source which fool the target too."""
     everything = np.arange(len(study.frames))
     rows = everything[study.strong(everything)][: 2 * study.plan.costly_frames]
-    frames, names, entries = study.frames[rows], [study.model, *others], []
-    for source in names:
+    frames, entries = study.frames[rows], []
+    models = {study.name: study.model} | {name: name for name in others}
+    for source in models:
         for attack in ("noise", "pgd", "awfgs-mifgsm"):
-            trial = study.trial(attack, TRANSFER_PSR_DB, frames, source)
-            for target in names:
-                right = study.duel.classify(trial.samples, target).labels == frames.labels
+            trial = study.trial(attack, TRANSFER_PSR_DB, frames, models[source])
+            for target, model in models.items():
+                right = study.duel.classify(trial.samples, model).labels == frames.labels
                 mobility = study.rate(~right[trial.succeeded], rows[trial.succeeded])
                 entries.append(
                     {
@@ -79,7 +80,12 @@ def transfer(study: Study, others: list[str]) -> Section:
                         "mobility": mobility,
                     }
                 )
-    return {"path": "digital", "psr_db": TRANSFER_PSR_DB, "models": names, "entries": entries}
+    return {
+        "path": "digital",
+        "psr_db": TRANSFER_PSR_DB,
+        "models": list(models),
+        "entries": entries,
+    }
 
 
 def over_the_air(study: Study, simulator: str) -> Section:

@@ -36,7 +36,7 @@ def evaluate(
         "format_version": 1,
         "iqduel_version": version("iqduel"),
         "model": {
-            "name": model,
+            "name": study.name,
             "version": study.version,
             "classes": card.classes,
             "recipe": card.recipe,
@@ -58,7 +58,7 @@ def evaluate(
     others = [
         m.name
         for m in duel.models()
-        if m.name != model and (tuple(m.classes), m.frame_length) == shape
+        if m.name != study.name and (tuple(m.classes), m.frame_length) == shape
     ]
     too_small = "" if plan.costly_frames else "this report is a small one"
     no_guard = "" if card.thresholds else "the model has no guard"

@@ -12,6 +12,7 @@ import numpy as np
 from iqduel.errors import InvalidInput
 from iqduel.evaluation.rates import Rate, overlapping_runs, rate_of
 from iqduel.frames import Array, Frames
+from iqduel.model_names import split_model_name
 from iqduel.rpc.duel import Duel
 from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED, simulate
 
@@ -56,8 +57,10 @@ class Study:
         self, duel: Duel, model: str, data: Frames | None, plan: Plan, folder: Path,
         announce: Callable[[str], None] = lambda _step: None,
     ) -> None:  # fmt: skip
-        self.duel, self.model, self.plan, self.announce = duel, model, plan, announce
-        self.card, self.version = duel.card(model), duel.version(model)
+        self.duel, self.plan, self.announce = duel, plan, announce
+        self.name, self.version = split_model_name(model)[0], duel.version(model)
+        self.model = model = f"{self.name}@{self.version}"  # Whatever is published meanwhile.
+        self.card = duel.card(model)
         shape = self.card.classes, self.card.frame_length
         self.simulator = next(
             (k for k, s in SIMULATORS.items() if shape == (s.CLASSES, s.FRAME_LENGTH)), None
@@ -124,7 +127,7 @@ class Study:
     def _simulated(self) -> Frames:
         if not self.simulator:
             raise InvalidInput(
-                f"no simulator makes the classes of {self.model}; give labelled frames with --data"
+                f"no simulator makes the classes of {self.name}; give labelled frames with --data"
             )
         if self.plan.seed in (TRAINING_SEED, TRAINING_SEED + 1):
             raise InvalidInput(
@@ -141,7 +144,7 @@ class Study:
                 f"the frames have {frames.frame_length} samples, "
                 f"and the model takes {self.card.frame_length}"
             )
-        if seen := int(self.duel.seen(frames, self.model).sum()):
+        if seen := int(self.duel.trained_on(frames, self.model).sum()):
             raise InvalidInput(
                 f"{self.model} or its guard was trained on {seen:,} of these frames, "
                 "so a score on them would flatter it; give frames that it has not seen"

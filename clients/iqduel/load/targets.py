@@ -8,9 +8,10 @@ import numpy as np
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Frames, psr_db, to_iq
-from iqduel.rpc.classifier import MAX_ROWS, PREDICT, decode_logits, logits_request
+from iqduel.model_names import split_model_name
 from iqduel.rpc.duel import Duel
 from iqduel.rpc.perturbation import to_settings
+from iqduel.rpc.predict import MAX_ROWS, PREDICT, decode_logits, logits_request
 from iqduel.rpc.wire import from_bytes, to_messages
 from iqduel.signals.baseband import white_noise
 from iqduel.signals.simulate import SIMULATORS, simulate
@@ -48,7 +49,7 @@ def target_for(duel: Duel, service: str, model: str, batch: int, attack: str) ->
         logits = duel.classify(frames, model).logits
         return Target(
             PREDICT,
-            logits_request(model, None, to_iq(frames.samples)).SerializeToString(),
+            logits_request(*split_model_name(model), to_iq(frames.samples)).SerializeToString(),
             batch,
             _each_version(_logits, logits.argmax(axis=1).tolist()),
         )

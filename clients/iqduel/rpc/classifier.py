@@ -1,72 +1,91 @@
-"""A client of TensorFlow Serving's Predict that does not import TensorFlow."""
+"""The classifier's client: any number of frames, all answered by one version."""
+
+import time
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from iqduel.card import Card
-from iqduel.frames import Array
-from iqduel.rpc.connection import Connection
-from iqduel.v1.serving_pb2 import ModelSpec, PredictRequest, PredictResponse, Tensor
+from iqduel.errors import NotFound, Unavailable
+from iqduel.fingerprints import lookup_keys
+from iqduel.frames import Array, Frames, faults, to_iq
+from iqduel.model_names import split_model_name
+from iqduel.results import Classified
+from iqduel.rpc.chunks import Pacing, chunk_frames, raise_first
+from iqduel.rpc.connection import Connection, Patience, retrying
+from iqduel.rpc.predict import MAX_ROWS, PredictClient
 
-PREDICT = "/tensorflow.serving.PredictionService/Predict"
-MAX_ROWS = 256
-_DT_FLOAT = 1
+_CARD_LIFE_S = 1.0
+
+
+class Described(NamedTuple):
+    version: int
+    card: Card
+    expiry: float
 
 
 class ClassifierClient:
-    """Makes one attempt at each call: retrying is for the outermost caller."""
+    def __init__(self, connection: Connection, pacing: Pacing) -> None:
+        self._predict, self._pacing = PredictClient(connection), pacing
+        self._described: dict[str, Described] = {}
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._predict = connection.channel.unary_unary(
-            PREDICT, PredictRequest.SerializeToString, PredictResponse.FromString
-        )
+    def describe(self, model: str) -> Described:
+        ask = partial(self._predict.card, *split_model_name(model))
+        found = Described(*retrying(ask, self._pacing.timeout_s), time.monotonic() + _CARD_LIFE_S)
+        self._described[model] = found
+        return found
 
-    def card(self, model: str, version: int | None, timeout_s: float) -> tuple[int, Card]:
-        """The number and card of that version, or of the newest."""
-        request = _request(model, version, "card", "rows", np.zeros(1))
-        response = self._connection.call(self._predict, request, timeout_s)
-        card = Card.from_json(response.outputs["card"].string_val[0])
-        return response.model_spec.version.value, card
+    def trained_on(self, frames: Frames, model: str) -> Array:
+        keys, version = lookup_keys(frames.samples), self.describe(model).version
 
-    def seen(self, model: str, version: int, keys: Array, timeout_s: float) -> Array:
-        """Which of up to `MAX_ROWS` fingerprints are of frames that training or calibration saw."""
-        words = keys[:, None] >> np.array([0, 16, 32, 48]) & 0xFFFF
-        response = self._connection.call(
-            self._predict, _request(model, version, "seen", "words", words), timeout_s
-        )
-        return _decode(response.outputs["seen"]) > 0
+        def ask(rows: slice) -> Array:
+            attempt = partial(
+                self._predict.seen, split_model_name(model)[0], version, keys.flat[rows]
+            )
+            return retrying(attempt, self._pacing.timeout_s)
 
-    def logits(self, model: str, version: int, iq: Array, timeout_s: float) -> Array:
-        """For up to `MAX_ROWS` frames. Check their length first: the real server does not."""
-        request = logits_request(model, version, iq)
-        return decode_logits(self._connection.call(self._predict, request, timeout_s))
+        found = np.concatenate(self._pacing.each_chunk(ask, keys.size, MAX_ROWS))
+        return np.asarray(found.reshape(keys.shape).any(axis=1))
+
+    def classify(self, frames: Frames, model: str, strict: bool) -> Classified:
+        """Goes by a recent card, and starts again if that proves not to be the current one."""
+        known = self._described.get(model)
+        if known is None or time.monotonic() > known.expiry or _misfit(known.card, frames):
+            known = self.describe(model)
+        patience = Patience(self._pacing.timeout_s)
+        while True:
+            try:
+                return self._classify(frames, model, known, strict)
+            except NotFound as error:
+                tried, known = known, self.describe(model)
+                if known.version == tried.version:  # Replicas disagree while they catch up.
+                    patience.wait_or_raise(Unavailable(str(error)))
+
+    def _classify(self, frames: Frames, model: str, known: Described, strict: bool) -> Classified:
+        (name, asked_for), classes = split_model_name(model), known.card.classes
+        misfit = _misfit(known.card, frames)
+        errors = dict.fromkeys(range(len(frames)), misfit) if misfit else faults(frames.samples)
+        raise_first(errors, strict)
+
+        usable = np.delete(np.arange(len(frames)), list(errors))
+        logits = np.full((len(frames), len(classes)), np.nan, np.float32)
+
+        def ask(chunk: slice) -> None:
+            # The first chunk names no version unless the caller did, to learn which is current.
+            version, rows = known.version if chunk.start else asked_for, usable[chunk]
+            attempt = partial(self._predict.logits, name, version, to_iq(frames.samples[rows]))
+            answered_by, answer = retrying(attempt, self._pacing.timeout_s)
+            if answered_by != known.version:
+                raise NotFound(f"the replicas of the classifier serve different versions of {name}")
+            logits[rows] = answer
+
+        self._pacing.each_chunk(ask, len(usable), chunk_frames(frames.frame_length))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        labels = np.array(classes)[logits.argmax(axis=1)]
+        labels[list(errors)] = ""
+        return Classified(labels, odds / odds.sum(axis=1, keepdims=True), logits, classes, errors)
 
 
-def logits_request(model: str, version: int | None, iq: Array) -> PredictRequest:
-    request = _request(model, version, "serving_default", "iq", iq)
-    request.output_filter.append("logits")
-    return request
-
-
-def decode_logits(response: PredictResponse) -> Array:
-    return _decode(response.outputs["logits"])
-
-
-def _decode(tensor: Tensor) -> Array:
-    content = tensor.tensor_content
-    values = np.frombuffer(content, "<f4") if content else np.array(tensor.float_val, np.float32)
-    return values.reshape([dimension.size for dimension in tensor.tensor_shape.dim])
-
-
-def _request(
-    model: str, version: int | None, signature: str, key: str, values: Array
-) -> PredictRequest:
-    request = PredictRequest(model_spec=ModelSpec(name=model, signature_name=signature))
-    if version is not None:
-        request.model_spec.version.value = version
-    tensor = request.inputs[key]
-    tensor.dtype = _DT_FLOAT
-    tensor.tensor_content = values.astype("<f4", copy=False).tobytes()
-    for size in values.shape:
-        tensor.tensor_shape.dim.add(size=size)
-    return request
+def _misfit(card: Card, frames: Frames) -> str:
+    return card.misfit(frames.frame_length, frames.sample_rate_hz)

@@ -31,23 +31,13 @@ def local(store: str | Path | None = None, *, timeout_s: float = 300.0) -> Duel:
             start_new_session=True,
         )
         try:
-            return _LocalDuel(process, _addresses(process, log), timeout_s)
+            duel = Duel.at(_addresses(process, log), None, timeout_s)
         except BaseException:
             process.kill()
             _stop(process)
             raise
-
-
-class _LocalDuel(Duel):
-    def __init__(
-        self, process: subprocess.Popen[bytes], addresses: dict[str, str], timeout_s: float
-    ) -> None:
-        super().__init__(addresses, None, timeout_s)
-        self._stop = weakref.finalize(self, _stop, process)
-
-    def close(self) -> None:
-        super().close()
-        self._stop()
+    duel.on_close(weakref.finalize(duel, _stop, process))
+    return duel
 
 
 def _addresses(process: subprocess.Popen[bytes], log: IO[bytes]) -> dict[str, str]:

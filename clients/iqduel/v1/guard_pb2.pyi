@@ -89,7 +89,7 @@ class ScreenRequest(_message.Message):
     NORM_FIELD_NUMBER: _builtins.int
     OMIT_CLEAN_SAMPLES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """The classifier that the frames are meant for."""
+    """The classifier that the frames are meant for: NAME for its current version, or NAME@VERSION."""
     policy: _builtins.str
     """learned (the default) or paper."""
     false_alarm: _builtins.float

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,18 +19,59 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _VersionState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VersionStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_VersionState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERSION_STATE_UNSPECIFIED: _VersionState.ValueType  # 0
+    """Never sent."""
+    VERSION_STATE_CURRENT: _VersionState.ValueType  # 1
+    """It answers to NAME, and to NAME@VERSION."""
+    VERSION_STATE_SERVED: _VersionState.ValueType  # 2
+    """It answers to NAME@VERSION."""
+    VERSION_STATE_STORED: _VersionState.ValueType  # 3
+    """It answers once `iqduel rollback NAME --to VERSION` has made it current."""
+    VERSION_STATE_WAITING: _VersionState.ValueType  # 4
+    """The same, for a bundled version that is newer than the current one."""
+    VERSION_STATE_DAMAGED: _VersionState.ValueType  # 5
+    """Its files cannot be loaded."""
+
+class VersionState(_VersionState, metaclass=_VersionStateEnumTypeWrapper):
+    """Whether a version answers calls."""
+
+VERSION_STATE_UNSPECIFIED: VersionState.ValueType  # 0
+"""Never sent."""
+VERSION_STATE_CURRENT: VersionState.ValueType  # 1
+"""It answers to NAME, and to NAME@VERSION."""
+VERSION_STATE_SERVED: VersionState.ValueType  # 2
+"""It answers to NAME@VERSION."""
+VERSION_STATE_STORED: VersionState.ValueType  # 3
+"""It answers once `iqduel rollback NAME --to VERSION` has made it current."""
+VERSION_STATE_WAITING: VersionState.ValueType  # 4
+"""The same, for a bundled version that is newer than the current one."""
+VERSION_STATE_DAMAGED: VersionState.ValueType  # 5
+"""Its files cannot be loaded."""
+Global___VersionState: _TypeAlias = VersionState  # noqa: Y015
+
 @_typing.final
 class ListModelsRequest(_message.Message):
     """Asks which models a service can use."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """NAME or NAME@VERSION, to ask about that alone. Empty means every model."""
     def __init__(
         self,
+        *,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -37,7 +79,7 @@ Global___ListModelsRequest: _TypeAlias = ListModelsRequest  # noqa: Y015
 
 @_typing.final
 class ListModelsResponse(_message.Message):
-    """The newest version of each model, by name."""
+    """The current version of each model, by name."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -72,6 +114,8 @@ class ModelInfo(_message.Message):
     SAMPLE_RATE_HZ_FIELD_NUMBER: _builtins.int
     HAS_GUARD_FIELD_NUMBER: _builtins.int
     ACCURACY_FIELD_NUMBER: _builtins.int
+    SYMBOL_SAMPLES_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What requests call it."""
     version: _builtins.int
@@ -84,9 +128,15 @@ class ModelInfo(_message.Message):
     """Whether the guard can screen frames for it."""
     accuracy: _builtins.float
     """On held-out frames, over all their SNRs, from 0 to 1."""
+    symbol_samples: _builtins.float
+    """Samples a symbol in its training frames. Unset if it takes a capture's whole band."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in the order of the classifier's outputs."""
+
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___VersionInfo]:
+        """Every version of this name in the store, oldest first."""
 
     def __init__(
         self,
@@ -98,18 +148,62 @@ class ModelInfo(_message.Message):
         sample_rate_hz: _builtins.float | None = ...,
         has_guard: _builtins.bool = ...,
         accuracy: _builtins.float | None = ...,
+        symbol_samples: _builtins.float | None = ...,
+        versions: _abc.Iterable[Global___VersionInfo] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "accuracy", b"accuracy", "sample_rate_hz", b"sample_rate_hz"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "accuracy", b"accuracy", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "accuracy", b"accuracy", "classes", b"classes", "frame_length", b"frame_length", "has_guard", b"has_guard", "name", b"name", "sample_rate_hz", b"sample_rate_hz", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "accuracy", b"accuracy", "classes", b"classes", "frame_length", b"frame_length", "has_guard", b"has_guard", "name", b"name", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples", "version", b"version", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accuracy: _TypeAlias = _typing.Literal["accuracy"]  # noqa: Y015
     _WhichOneofArgType__accuracy: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy"]  # noqa: Y015
     _WhichOneofReturnType__sample_rate_hz: _TypeAlias = _typing.Literal["sample_rate_hz"]  # noqa: Y015
     _WhichOneofArgType__sample_rate_hz: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz"]  # noqa: Y015
+    _WhichOneofReturnType__symbol_samples: _TypeAlias = _typing.Literal["symbol_samples"]  # noqa: Y015
+    _WhichOneofArgType__symbol_samples: _TypeAlias = _typing.Literal["_symbol_samples", b"_symbol_samples"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__accuracy) -> _WhichOneofReturnType__accuracy | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sample_rate_hz) -> _WhichOneofReturnType__sample_rate_hz | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__symbol_samples) -> _WhichOneofReturnType__symbol_samples | None: ...
 
 Global___ModelInfo: _TypeAlias = ModelInfo  # noqa: Y015
+
+@_typing.final
+class VersionInfo(_message.Message):
+    """A version's history and standing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    PUBLISHED_UNIX_S_FIELD_NUMBER: _builtins.int
+    HAS_GUARD_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """Its number, which is never used twice for one name."""
+    state: Global___VersionState.ValueType
+    """Whether it answers calls."""
+    origin: _builtins.str
+    """Where it came from, in words. For a damaged version, what is wrong with it."""
+    published_unix_s: _builtins.int
+    """When it was written, in seconds since the Unix epoch."""
+    has_guard: _builtins.bool
+    """Whether the guard can screen frames for it."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        state: Global___VersionState.ValueType = ...,
+        origin: _builtins.str = ...,
+        published_unix_s: _builtins.int = ...,
+        has_guard: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_guard", b"has_guard", "origin", b"origin", "published_unix_s", b"published_unix_s", "state", b"state", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionInfo: _TypeAlias = VersionInfo  # noqa: Y015

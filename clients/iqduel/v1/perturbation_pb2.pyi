@@ -29,7 +29,7 @@ class PerturbRequest(_message.Message):
     FRAMES_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """The model to attack, at its newest version."""
+    """The model to attack: NAME for its current version, or NAME@VERSION."""
     @_builtins.property
     def frames(self) -> _containers.RepeatedCompositeFieldContainer[_frame_pb2.IqFrame]:
         """1 to 1,024 frames of the model's length."""

@@ -163,7 +163,7 @@ class ModelSpec(_message.Message):
     """Empty means serving_default."""
     @_builtins.property
     def version(self) -> Global___ModelSpec.Version:
-        """Unset means the newest."""
+        """Unset means the highest that is served."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from iqduel.cli.options import StoreOption, store_path
 from iqduel.errors import InvalidInput
 from iqduel.rpc.connection import PORTS
-from iqduel_services.commands import load_tensorflow
+from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.cpu import keep_freed_memory
 from iqduel_services.serving.server import Exposure
 
@@ -80,8 +80,7 @@ def serve(
 def init_store(store: StoreOption = None) -> None:
     """Export the bundled models into the store, for TensorFlow Serving to load."""
     load_tensorflow()
-    from iqduel_services.models.store import Store
+    from iqduel_services.models.publishing import install_bundled
 
-    models = Store(store_path(store))
-    models.install_bundled()
+    install_bundled(models := open_store(store))
     print(f"{models.root} holds {', '.join(models.names())}")

@@ -22,8 +22,6 @@ class Guard:
     """Safe across threads."""
 
     def __init__(self, model: Model) -> None:
-        if not model.guard_networks:
-            raise NotFound("this model has no guard")
         self._calibrated = set(model.card.thresholds)
         self._policies = {policy.name: policy(model) for policy in POLICIES}
 

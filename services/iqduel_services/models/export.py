@@ -9,8 +9,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
-
-EXTRAS = "assets.extra"
+from iqduel_services.models.version import EXTRAS
 
 
 def export(name: str, model: Model, folder: Path) -> None:

@@ -8,9 +8,8 @@ import numpy as np
 from iqduel.card import Card
 from iqduel_services.models import layers  # noqa: F401 - Registers the layers that files name.
 from iqduel_services.models.model import Model
+from iqduel_services.models.version import CARD_FILE, CLASSIFIER_FILE
 
-CARD_FILE = "card.json"
-CLASSIFIER_FILE = "classifier.keras"
 _FINGERPRINTS_FILE = "seen.npy"
 _GUARD_FOLDER = "guard"
 
@@ -31,12 +30,8 @@ def load_model(folder: Path) -> Model:
         folder / _FINGERPRINTS_FILE,
     )
     return Model(
-        read_card(folder),
+        Card.from_json((folder / CARD_FILE).read_bytes()),
         keras.saving.load_model(folder / CLASSIFIER_FILE, compile=False),
         {path.stem: keras.saving.load_model(path, compile=False) for path in guard_files},
         np.load(fingerprints) if fingerprints.exists() else np.zeros(0, np.int64),
     )
-
-
-def read_card(folder: Path) -> Card:
-    return Card.from_json((folder / CARD_FILE).read_bytes())

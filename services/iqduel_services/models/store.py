@@ -1,139 +1,130 @@
-"""The model store: `ROOT/NAME/VERSION/`, as TensorFlow Serving lays it out."""
+"""The model store as its readers see it: `ROOT/NAME/VERSION/`, TensorFlow Serving's layout."""
 
-import hashlib
+import os
 import re
-import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from filelock import FileLock
+from iqduel.errors import NotFound
+from iqduel.model_names import how_to_serve, split_model_name
+from iqduel_services.models.version import Version
 
-from iqduel.card import Card
-from iqduel.errors import InvalidInput, NotFound
-from iqduel_services.models.export import EXTRAS, export
-from iqduel_services.models.folder import CARD_FILE, load_model, read_card
-from iqduel_services.models.model import Model
-
-BUNDLED = Path(__file__).parent / "bundled"
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 SERVED_VERSIONS = 2
-SERVING_ROOT = "/models"
-"""Where the generated config expects TensorFlow Serving to find the store."""
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_LISTING_LIFE_S = 0.05  # Every call asks, and listing a folder costs as much as a small call.
-_CONFIG_FILE = "models.config"
-_DIGEST_FILE = "bundled.sha256"
+LISTING_LIFE_S = 0.05  # Every call asks, and listing a folder costs as much as a small call.
+_NUMBER = re.compile(r"[1-9][0-9]{0,14}")
+_RETRY_LOADING_S = 60.0
 
 
-def bundled_names() -> list[str]:
-    return sorted(card.parent.name for card in BUNDLED.glob(f"*/{CARD_FILE}"))
+class Listing(NamedTuple):
+    """A model's version folders."""
 
-
-def check_new_name(name: str) -> None:
-    """Raises `InvalidInput` unless a user's own classifier may be called `name`."""
-    _check_name(name)
-    if name.lower() in bundled_names():
-        raise InvalidInput(
-            f"{name} is a bundled model, which upgrades replace; choose another name"
-        )
-
-
-def _check_name(name: str) -> None:
-    if not _NAME.fullmatch(name) or name == _CONFIG_FILE:
-        raise InvalidInput(
-            f"{name!r} cannot name a model: use up to 64 letters, digits, dots, hyphens "
-            "and underscores, starting with a letter or digit"
-        )
+    numbers: list[int]
+    """Highest first."""
+    withheld: set[int]
+    """Rolled back, or waiting for the user to switch to them. The rest are served newest first."""
 
 
 class Store:
-    """Safe across threads and processes. A version appears whole, and never changes."""
+    """Safe across threads and processes. A version appears whole, and never changes.
 
-    def __init__(self, root: Path) -> None:
+    `on_damage` hears once of each folder that is passed over, and why.
+    """
+
+    def __init__(
+        self, root: Path, on_damage: Callable[[Path, str], None] = lambda _folder, _why: None
+    ) -> None:
         self.root = root
-        self._recent: dict[str, tuple[float, list[int]]] = {}
+        self._on_damage = on_damage
+        self._versions: dict[Path, Version] = {}
+        self._failed_loads: dict[Version, tuple[float, str]] = {}
+        self._recent: dict[str, tuple[float, list[Version]]] = {}
+
+    def folder_names(self) -> list[str]:
+        return sorted(name for name in _entries(self.root) if self.listing(name).numbers)
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self.root.glob("*/") if self._versions(path.name))
+        """Of the models that have a version to serve."""
+        return [name for name in self.folder_names() if self.served(name)]
 
-    def served_versions(self, name: str) -> list[int]:
-        """The latest versions, newest first."""
-        if not name:
-            raise InvalidInput("the request names no model")
-        expiry, versions = self._recent.get(name, (0.0, []))
-        if time.monotonic() > expiry and (versions := self._versions(name)):
-            self._recent[name] = time.monotonic() + _LISTING_LIFE_S, versions
-        if versions:
-            return versions[:SERVED_VERSIONS]
-        raise NotFound(f"unknown model {name[:80]!r}; choose from {', '.join(self.names())}")
+    def listing(self, name: str) -> Listing:
+        entries = _entries(self.root / name) if NAME.fullmatch(name) else set()
+        numbers = sorted(
+            (int(entry) for entry in entries if _NUMBER.fullmatch(entry)), reverse=True
+        )
+        return Listing(numbers, {n for n in numbers if self.mark(name, n).name in entries})
 
-    def folder(self, name: str, version: int) -> Path:
-        return self.root / name / str(version)
+    def mark(self, name: str, number: int) -> Path:
+        """The empty file that withholds a version."""
+        return self.root / name / f"{number}.withheld"
 
-    def card(self, name: str, version: int) -> Card:
-        return read_card(self.folder(name, version) / EXTRAS)
+    def version(self, name: str, number: int) -> Version:
+        found = Version.at(self.root / name / str(number))
+        if found != self._versions.get(found.folder):
+            self._versions[found.folder] = found
+            if found.damage:
+                self._on_damage(found.folder, found.damage)
+        return self._versions[found.folder]
 
-    def load(self, name: str, version: int) -> Model:
-        return load_model(self.folder(name, version) / EXTRAS)
+    def versions(self, name: str) -> list[Version]:
+        """All of them, highest first."""
+        return [self.version(name, number) for number in self.listing(name).numbers]
 
-    def publish(self, name: str, model: Model) -> int:
-        """Adds the next version of `name`, and returns its number."""
-        _check_name(name)
-        with self._lock():
-            return self._publish(name, model)
+    def damage(self, version: Version) -> str:
+        expiry, why = self._failed_loads.get(version, (0.0, ""))
+        return version.damage or (why if time.monotonic() < expiry else "")
 
-    def install_bundled(self) -> None:
-        """Adds each bundled model that the store lacks. A complete store is only read."""
-        for name in bundled_names():
-            digest = _digest(BUNDLED / name)
-            if self._holds(name, digest):
-                continue
-            with self._lock():
-                if not self._holds(name, digest):
-                    self._publish(name, load_model(BUNDLED / name), digest)
+    def report_failed_load(self, version: Version, why: str) -> None:
+        """This process passes over `version` for a while."""
+        self._failed_loads[version] = time.monotonic() + _RETRY_LOADING_S, why
+        self._recent.pop(version.name, None)
+        self._on_damage(version.folder, why)
 
-    def _holds(self, name: str, digest: str) -> bool:
-        """Whether the latest version that came from the package has this content."""
-        marks = (self.folder(name, v) / EXTRAS / _DIGEST_FILE for v in self._versions(name))
-        return next((mark.read_text() == digest for mark in marks if mark.exists()), False)
+    def served(self, name: str, *, fresh: bool = True) -> list[Version]:
+        """The current version, then the one before it. Empty if there is none."""
+        expiry, served = self._recent.get(name, (0.0, []))
+        if fresh or time.monotonic() > expiry:
+            expiry, served, listing = time.monotonic() + LISTING_LIFE_S, [], self.listing(name)
+            for number in listing.numbers:
+                if number not in listing.withheld and len(served) < SERVED_VERSIONS:
+                    served += [] if self.damage(found := self.version(name, number)) else [found]
+            if served or name in self._recent:
+                self._recent[name] = expiry, served
+        return served
 
-    def _publish(self, name: str, model: Model, digest: str = "") -> int:
-        version = max(self._versions(name), default=0) + 1
-        partial = self.root / ".partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        export(name, model, partial)
-        if digest:
-            (partial / EXTRAS / _DIGEST_FILE).write_text(digest)
-        (self.root / name).mkdir(exist_ok=True)
-        partial.rename(self.folder(name, version))
-        self._recent.pop(name, None)
-        self._write_config()
+    def matching(self, model: str) -> list[Version]:
+        """The served versions that `NAME` or `NAME@VERSION` allows, the current one first."""
+        name, number = split_model_name(model)
+        for fresh in (False, True):
+            if found := [v for v in self.served(name, fresh=fresh) if number in (None, v.number)]:
+                return found
+        version = self.find(model)
+        raise NotFound(f"{version} is not being served; {how_to_serve(name, version.number)}")
+
+    def find(self, model: str) -> Version:
+        """The current version of `NAME`, or `NAME@VERSION` whether or not it is served."""
+        name, number = split_model_name(model)
+        if number is None and (served := self.served(name)):
+            return served[0]
+        version = self.existing(name, number)[0]
+        if why := self.damage(version):
+            raise NotFound(f"{version} is damaged: {why}")
         return version
 
-    def _write_config(self) -> None:
-        """TensorFlow Serving finds new versions itself, but new names only in this file."""
-        entries = "".join(
-            f'  config {{ name: "{name}" base_path: "{SERVING_ROOT}/{name}" '
-            'model_platform: "tensorflow" '
-            f"model_version_policy {{ latest {{ num_versions: {SERVED_VERSIONS} }} }} }}\n"
-            for name in self.names()
-        )
-        partial = self.root / f".{_CONFIG_FILE}"
-        partial.write_text(f"model_config_list {{\n{entries}}}\n")
-        partial.replace(self.root / _CONFIG_FILE)
-
-    def _versions(self, name: str) -> list[int]:
-        folder = self.root / name
-        if not _NAME.fullmatch(name) or not folder.is_dir():
-            return []
-        numbers = (int(path.name) for path in folder.iterdir() if path.name.isdecimal())
-        return sorted(numbers, reverse=True)
-
-    def _lock(self) -> FileLock:
-        self.root.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / ".lock")
+    def existing(self, name: str, number: int | None) -> list[Version]:
+        """All of a model's versions or one of them, damaged or not."""
+        if not (versions := [v for v in self.versions(name) if not v.is_foreign]):
+            raise NotFound(f"unknown model {name[:80]!r}; choose from {', '.join(self.names())}")
+        if found := [version for version in versions if number in (None, version.number)]:
+            return found
+        numbers = ", ".join(str(version.number) for version in reversed(versions))
+        raise NotFound(f"{name} has no version {number}; it has {numbers}")
 
 
-def _digest(folder: Path) -> str:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+def _entries(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return set()

@@ -2,56 +2,58 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 
 from iqduel.errors import NotFound
-from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.predict import PredictClient
 from iqduel_services.models.store import Store
+from iqduel_services.models.version import Version
 
 _RECHECK_S = 1.0
 _CARD_TIMEOUT_S = 30.0
 
 
-class Versions:
+@dataclass
+class _Question:
+    candidates: list[Version]
+    asked_at: float = 0.0
+    asking: asyncio.Future[Version] | None = None
+    answer: Version | None = None
+
+    def record(self, done: asyncio.Future[Version]) -> None:
+        self.answer = None if done.cancelled() or done.exception() else done.result()
+
+
+class Agreement:
     """Use from the server's event loop only."""
 
-    def __init__(self, store: Store, classifier: ClassifierClient) -> None:
+    def __init__(self, store: Store, classifier: PredictClient) -> None:
         self._store = store
         self._classifier = classifier
-        self._newest: dict[str, int] = {}
-        self._agreed: dict[str, int] = {}
-        self._checks: dict[str, tuple[float, asyncio.Future[int]]] = {}
+        self._questions: dict[str, _Question] = {}
 
-    async def agreed(self, name: str) -> int:
+    async def version(self, model: str) -> Version:
         """Callers wait for the classifier's answer only if the store has changed, or it failed."""
-        newest = self._store.served_versions(name)[0]
-        if self._newest.get(name) != newest:
-            self._newest[name] = newest
-            self._agreed.pop(name, None)
-        started, check = self._checks.get(name, (0.0, None))
-        due = name not in self._agreed or time.monotonic() > started + _RECHECK_S
-        if check is None or (check.done() and due):
-            check = asyncio.ensure_future(asyncio.to_thread(self._ask, name))
-            check.add_done_callback(lambda done: self._record(name, done))
-            self._checks[name] = time.monotonic(), check
-        return self._agreed.get(name) or await asyncio.shield(check)
+        candidates, question = self._store.matching(model), self._questions.get(model)
+        if question is None or question.candidates != candidates:
+            question = self._questions[model] = _Question(candidates)
+        due = not question.answer or time.monotonic() > question.asked_at + _RECHECK_S
+        if question.asking is None or (question.asking.done() and due):
+            question.asking = asyncio.ensure_future(asyncio.to_thread(self._ask, candidates))
+            question.asking.add_done_callback(question.record)
+            question.asked_at = time.monotonic()
+        return question.answer or await asyncio.shield(question.asking)
 
-    def _record(self, name: str, check: asyncio.Future[int]) -> None:
-        if check.cancelled() or check.exception():
-            self._agreed.pop(name, None)
-        else:
-            self._agreed[name] = check.result()
-
-    def _ask(self, name: str) -> int:
-        versions = self._store.served_versions(name)
-        for version in versions:
+    def _ask(self, candidates: list[Version]) -> Version:
+        for version in candidates:
             try:
-                _, card = self._classifier.card(name, version, _CARD_TIMEOUT_S)
+                _, card = self._classifier.card(version.name, version.number, _CARD_TIMEOUT_S)
             except NotFound:
                 continue
             # Two stores can give one name and number to different models.
-            if card == self._store.card(name, version):
+            if card == version.card:
                 return version
         raise NotFound(
-            f"the classifier does not serve the {name} that the guard has (versions {versions}); "
-            "give both the same store"
+            f"the classifier does not serve the {' or '.join(map(str, candidates))} "
+            "that the guard has; give both the same store"
         )

@@ -7,12 +7,13 @@ import numpy as np
 
 from iqduel.errors import DeadlineExceeded, NotFound
 from iqduel.frames import Array
-from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.predict import PredictClient
 from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
 from iqduel_services.defences.guard import Guard
 from iqduel_services.defences.policy import Findings, Policy, ScreenSettings
-from iqduel_services.models.store import Store
+from iqduel_services.models.folder import load_model
+from iqduel_services.models.version import Version
 from iqduel_services.steps import Stepwise
 
 _MAX_PREDICT_S = 60.0
@@ -21,13 +22,12 @@ _MAX_PREDICT_S = 60.0
 class BoundGuard:
     """Reaches the classifier through Predict alone, and always names its own version."""
 
-    def __init__(self, store: Store, name: str, version: int, classifier: ClassifierClient) -> None:
-        model = store.load(name, version)
-        if not model.card.thresholds:
-            raise NotFound(f"{name} has no guard")
-        self.name, self.version, self.card = name, version, model.card
+    def __init__(self, version: Version, classifier: PredictClient) -> None:
+        if not version.card.thresholds:
+            raise NotFound(f"{version.name} has no guard")
+        self._version = version
         self._classifier = classifier
-        self.policy = Guard(model).policy
+        self.policy = Guard(load_model(version.extras)).policy
 
     def screen(
         self, policy: Policy, options: ScreenSettings, frames: list[Array], deadline: float
@@ -37,10 +37,13 @@ class BoundGuard:
         def classify(iq: Array) -> Array:
             if (left_s := deadline - time.monotonic()) <= 0:
                 raise DeadlineExceeded("the deadline passed before the classifier was asked")
-            return self._classifier.logits(self.name, self.version, iq, min(left_s, _MAX_PREDICT_S))
+            name, number = self._version.name, self._version.number
+            return self._classifier.logits(name, number, iq, min(left_s, _MAX_PREDICT_S))[1]
 
         yield
-        return _fields(policy.screen(np.stack(frames), classify, options), self.card.classes)
+        return _fields(
+            policy.screen(np.stack(frames), classify, options), self._version.card.classes
+        )
 
 
 def _fields(found: Findings, classes: tuple[str, ...]) -> list[dict[str, Any]]:

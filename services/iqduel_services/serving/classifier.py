@@ -1,5 +1,8 @@
 """Predict, GetModelMetadata and GetModelStatus, through TensorFlow Serving's own stubs."""
 
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
 import grpc
 import numpy as np
 import tensorflow as tf
@@ -26,10 +29,13 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 from iqduel.errors import InvalidInput, NotFound
 from iqduel.frames import Array
 from iqduel_services.models.store import Store
+from iqduel_services.models.version import Version
 from iqduel_services.serving.calls import Calls, Context
 from iqduel_services.serving.catalog import Catalog
 from iqduel_services.serving.servable import Servable
 from iqduel_services.serving.work import Work, WorkQueue
+
+T = TypeVar("T")
 
 _BATCH_ROWS = 64
 
@@ -42,7 +48,7 @@ class ClassifierServicer(
         self._store = store
         self._queue = queue
         self._calls = Calls("classifier")
-        self._catalog = Catalog(store, lambda name, version: Servable(store.folder(name, version)))
+        self._catalog = Catalog(store, lambda version: Servable(version.folder))
 
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
@@ -55,27 +61,7 @@ class ClassifierServicer(
 
     async def Predict(self, request: PredictRequest, context: Context) -> PredictResponse:
         async with self._calls.answering("Predict", context):
-            name, version = request.model_spec.name, self._versions(request.model_spec)[0]
-            servable = await self._catalog.get(name, version)
-            signature = request.model_spec.signature_name or "serving_default"
-            rows = servable.rows(signature, request.inputs)
-            outputs = servable.signatures[signature].outputs
-            if unknown := set(request.output_filter) - set(outputs):
-                raise InvalidInput(
-                    f"unknown output {min(unknown)!r}; choose from {sorted(outputs)}"
-                )
-
-            work: Work[Array, tuple[Array, ...]] = Work(
-                (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, 1
-            )
-            results = await self._queue.run(work, list(rows))
-            columns = dict(zip(sorted(outputs), zip(*results, strict=True), strict=True))
-            return PredictResponse(
-                model_spec=ModelSpec(
-                    name=name, version={"value": version}, signature_name=signature
-                ),
-                outputs={key: _tensor(columns[key]) for key in request.output_filter or outputs},
-            )
+            return await self._following(self._predict, request)
 
     async def GetModelMetadata(
         self, request: GetModelMetadataRequest, context: Context
@@ -83,37 +69,63 @@ class ClassifierServicer(
         async with self._calls.answering("GetModelMetadata", context):
             if set(request.metadata_field) != {"signature_def"}:
                 raise InvalidInput('metadata_field must be ["signature_def"]')
-            name, version = request.model_spec.name, self._versions(request.model_spec)[0]
-            servable = await self._catalog.get(name, version)
-            response = GetModelMetadataResponse(
-                model_spec={"name": name, "version": {"value": version}}
-            )
-            response.metadata["signature_def"].Pack(
-                SignatureDefMap(signature_def=servable.signatures)
-            )
-            return response
+            return await self._following(self._metadata, request)
 
     async def GetModelStatus(
         self, request: GetModelStatusRequest, context: Context
     ) -> GetModelStatusResponse:
         async with self._calls.answering("GetModelStatus", context):
-            response = GetModelStatusResponse()
-            for version in self._versions(request.model_spec):
-                await self._catalog.get(request.model_spec.name, version)
-                state = ModelVersionStatus.AVAILABLE
-                response.model_version_status.add(version=version, state=state, status={})
-            return response
+            return await self._following(self._status, request)
 
-    def _versions(self, spec: ModelSpec) -> list[int]:
-        """The served versions that `spec` allows, newest first."""
-        served = self._store.served_versions(spec.name)
+    async def _following(
+        self, answer: Callable[[Any, list[Version]], Awaitable[T]], request: Any
+    ) -> T:
+        """`answer` gets the served versions that the request allows, the current one first."""
+        spec = request.model_spec
         if spec.HasField("version_label"):
             raise InvalidInput(f"unknown version label {spec.version_label!r}; there are none")
-        if not spec.HasField("version"):
-            return served
-        if spec.version.value not in served:
-            raise NotFound(f"{spec.name} serves versions {served}, not {spec.version.value}")
-        return [spec.version.value]
+        if "@" in spec.name or (spec.HasField("version") and not 0 < spec.version.value < 10**15):
+            raise NotFound("no such model or version; here the version has a field of its own")
+        model = f"{spec.name}@{spec.version.value}" if spec.HasField("version") else spec.name
+        return await self._catalog.following(
+            [model], lambda: answer(request, self._store.matching(model))
+        )
+
+    async def _predict(self, request: PredictRequest, versions: list[Version]) -> PredictResponse:
+        servable = await self._catalog.get(versions[0])
+        signature = request.model_spec.signature_name or "serving_default"
+        rows = servable.rows(signature, request.inputs)
+        outputs = servable.signatures[signature].outputs
+        if unknown := set(request.output_filter) - set(outputs):
+            raise InvalidInput(f"unknown output {min(unknown)!r}; choose from {sorted(outputs)}")
+
+        work: Work[Array, tuple[Array, ...]] = Work(
+            (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, 1
+        )
+        results = await self._queue.run(work, list(rows))
+        columns = dict(zip(sorted(outputs), zip(*results, strict=True), strict=True))
+        return PredictResponse(
+            model_spec=_spec(versions[0], signature),
+            outputs={key: _tensor(columns[key]) for key in request.output_filter or outputs},
+        )
+
+    async def _metadata(self, _request: Any, versions: list[Version]) -> GetModelMetadataResponse:
+        servable = await self._catalog.get(versions[0])
+        response = GetModelMetadataResponse(model_spec=_spec(versions[0]))
+        response.metadata["signature_def"].Pack(SignatureDefMap(signature_def=servable.signatures))
+        return response
+
+    async def _status(self, _request: Any, versions: list[Version]) -> GetModelStatusResponse:
+        response = GetModelStatusResponse()
+        for version in versions:
+            await self._catalog.get(version)
+            state = ModelVersionStatus.AVAILABLE
+            response.model_version_status.add(version=version.number, state=state, status={})
+        return response
+
+
+def _spec(version: Version, signature: str = "") -> ModelSpec:
+    return ModelSpec(name=version.name, version={"value": version.number}, signature_name=signature)
 
 
 def _tensor(rows: tuple[Array, ...]) -> TensorProto:

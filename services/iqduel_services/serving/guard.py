@@ -6,7 +6,7 @@ from functools import partial
 
 import grpc
 
-from iqduel.rpc.classifier import ClassifierClient
+from iqduel.rpc.predict import PredictClient
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
@@ -14,10 +14,11 @@ from iqduel_services.defences.policy import ScreenSettings
 from iqduel_services.defences.thresholds import DEFAULT_FALSE_ALARM
 from iqduel_services.models.store import Store
 from iqduel_services.serving import metrics
-from iqduel_services.serving.agreement import Versions
+from iqduel_services.serving.agreement import Agreement
 from iqduel_services.serving.bound_guard import BoundGuard
 from iqduel_services.serving.calls import Calls, Context, deadline_of
-from iqduel_services.serving.catalog import Catalog, list_models
+from iqduel_services.serving.catalog import Catalog
+from iqduel_services.serving.listing import list_models
 from iqduel_services.serving.requests import unpack
 from iqduel_services.serving.work import Work, WorkQueue
 
@@ -27,12 +28,12 @@ _UNTOUCHED = (pb.VERDICT_CLEAN, pb.VERDICT_UNFAMILIAR)
 
 
 class GuardServicer:
-    def __init__(self, store: Store, queue: WorkQueue, classifier: ClassifierClient) -> None:
+    def __init__(self, store: Store, queue: WorkQueue, classifier: PredictClient) -> None:
         self._store = store
         self._queue = queue
         self._calls = Calls("guard")
-        self._versions = Versions(store, classifier)
-        self._catalog = Catalog(store, partial(BoundGuard, store, classifier=classifier))
+        self._agreement = Agreement(store, classifier)
+        self._catalog = Catalog(store, partial(BoundGuard, classifier=classifier))
 
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         guard_pb2_grpc.add_GuardServiceServicer_to_server(self, server)
@@ -47,24 +48,31 @@ class GuardServicer:
     ) -> None:
         await self._calls.stream("ScreenStream", requests, context, self._screen)
 
-    async def ListModels(self, _request: ListModelsRequest, context: Context) -> ListModelsResponse:
+    async def ListModels(self, request: ListModelsRequest, context: Context) -> ListModelsResponse:
         async with self._calls.answering("ListModels", context):
-            return list_models(self._store)
+            return list_models(self._store, request)
 
     async def _screen(
         self, request: pb.ScreenRequest, first_id: int, deadline: float
     ) -> pb.ScreenResponse:
-        guard = await self._catalog.get(request.model, await self._versions.agreed(request.model))
+        answer = partial(self._screen_with_current, request, first_id, deadline)
+        return await self._catalog.following([request.model], answer)
+
+    async def _screen_with_current(
+        self, request: pb.ScreenRequest, first_id: int, deadline: float
+    ) -> pb.ScreenResponse:
+        version = await self._agreement.version(request.model)
+        guard = await self._catalog.get(version)
         options = _options(request)
         policy = guard.policy(request.policy, options)
-        ids, samples, errors = unpack(request.frames, first_id, guard.card.frame_length)
+        ids, samples, errors = unpack(request.frames, first_id, version.card)
 
         screen = partial(guard.screen, policy, options)
         work = Work((policy, options), screen, _BATCH_FRAMES, _FRAME_COST)
         done = await self._queue.run(work, list(samples.values()), deadline)
         findings = dict(zip(samples, done, strict=True))
 
-        response = pb.ScreenResponse(model_version=guard.version)
+        response = pb.ScreenResponse(model_version=version.number)
         for row, id in enumerate(ids):
             if row in errors:
                 response.results.add(
@@ -77,7 +85,7 @@ class GuardServicer:
                 result.frame.samples = request.frames[row].samples
         for verdict, count in Counter(result.verdict for result in response.results).items():
             name = pb.Verdict.Name(verdict).removeprefix("VERDICT_").lower()
-            metrics.VERDICTS.labels(guard.name, name).inc(count)
+            metrics.VERDICTS.labels(version.name, name).inc(count)
         return response
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 import grpc
@@ -14,12 +15,14 @@ from iqduel.v1 import perturbation_pb2 as pb
 from iqduel.v1 import perturbation_pb2_grpc
 from iqduel.v1.frame_pb2 import IqFrame
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
+from iqduel_services.attacks.attack import Attack
 from iqduel_services.attacks.perturber import Job, Outcome, Perturber
 from iqduel_services.attacks.table import make_attack
 from iqduel_services.models.store import Store
 from iqduel_services.serving.attackable import Attackable
 from iqduel_services.serving.calls import Calls, Context, deadline_of
-from iqduel_services.serving.catalog import Catalog, list_models
+from iqduel_services.serving.catalog import Catalog
+from iqduel_services.serving.listing import list_models
 from iqduel_services.serving.requests import unpack
 from iqduel_services.serving.work import Work, WorkQueue
 from iqduel_services.target import Ensemble
@@ -32,7 +35,7 @@ class PerturbationServicer:
         self._store = store
         self._queue = queue
         self._calls = Calls("perturbation")
-        self._catalog = Catalog(store, lambda *version: Attackable(store.load(*version)))
+        self._catalog = Catalog(store, Attackable)
 
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         perturbation_pb2_grpc.add_PerturbationServiceServicer_to_server(self, server)
@@ -47,23 +50,27 @@ class PerturbationServicer:
     ) -> None:
         await self._calls.stream("PerturbStream", requests, context, self._perturb)
 
-    async def ListModels(self, _request: ListModelsRequest, context: Context) -> ListModelsResponse:
+    async def ListModels(self, request: ListModelsRequest, context: Context) -> ListModelsResponse:
         async with self._calls.answering("ListModels", context):
-            return list_models(self._store)
+            return list_models(self._store, request)
 
     async def _perturb(
         self, request: pb.PerturbRequest, first_id: int, deadline: float
     ) -> pb.PerturbResponse:
         attack = make_attack(**_given(request.settings))
-        versions = [
-            (n, self._store.served_versions(n)[0]) for n in (request.model, *attack.ensemble)
-        ]
-        models = [await self._catalog.get(*version) for version in versions]
+        answer = partial(self._perturb_current, request, attack, first_id, deadline)
+        return await self._catalog.following([request.model, *attack.ensemble], answer)
+
+    async def _perturb_current(
+        self, request: pb.PerturbRequest, attack: Attack, first_id: int, deadline: float
+    ) -> pb.PerturbResponse:
+        versions = [self._store.matching(model)[0] for model in (request.model, *attack.ensemble)]
+        models = [await self._catalog.get(version) for version in versions]
         card, target = models[0].classifier.card, models[0].target(attack)
         if attack.ensemble:
             classifiers = [model.classifier for model in models]
             target = self._catalog.shared(versions, lambda: Ensemble(*classifiers))
-        ids, samples, errors = unpack(request.frames, first_id, card.frame_length)
+        ids, samples, errors = unpack(request.frames, first_id, card)
 
         # The sample rate matters only to settings in hertz. Otherwise, all frames batch together.
         rates = defaultdict(list)
@@ -81,7 +88,7 @@ class PerturbationServicer:
                     jobs[row] = perturber.job(samples[row], ids[row], frame.label, snr_db)
                 except InvalidInput as error:
                     errors[row] = str(error)
-            work = _work(perturber, (attack, rate, *models), _GRADIENT_COST * attack.passes)
+            work = _work(perturber, (attack, rate, *versions), _GRADIENT_COST * attack.passes)
             done = await self._queue.run(work, list(jobs.values()), deadline)
             outcomes |= zip(jobs, done, strict=True)
 
@@ -91,7 +98,7 @@ class PerturbationServicer:
             else pb.PerturbResult(frame=IqFrame(id=id), error=errors[row])
             for row, id in enumerate(ids)
         ]
-        return pb.PerturbResponse(results=results, model_version=versions[0][1])
+        return pb.PerturbResponse(results=results, model_version=versions[0].number)
 
 
 def _work(perturber: Perturber, key: object, cost: float) -> Work[Job, Outcome]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iqduel.card import Card
 from iqduel.errors import InvalidInput, TooLarge
 from iqduel.frames import Array, faults
 from iqduel.rpc.wire import SAMPLE
@@ -21,7 +22,7 @@ class Unpacked(NamedTuple):
     """Why each other frame is unusable, by position."""
 
 
-def unpack(frames: Sequence[IqFrame], first_id: int, frame_length: int) -> Unpacked:
+def unpack(frames: Sequence[IqFrame], first_id: int, card: Card) -> Unpacked:
     if not frames:
         raise InvalidInput("the request holds no frames")
     if len(frames) > MAX_FRAMES:
@@ -29,14 +30,13 @@ def unpack(frames: Sequence[IqFrame], first_id: int, frame_length: int) -> Unpac
     ids = [f.id if f.HasField("id") else first_id + row for row, f in enumerate(frames)]
     payloads, errors = {}, {}
     for row, frame in enumerate(frames):
-        payload = frame.samples
-        if len(payload) == frame_length * SAMPLE.itemsize:
-            payloads[row] = payload
+        payload, rate = frame.samples, frame.sample_rate_hz
+        if why := card.misfit(len(payload) / SAMPLE.itemsize, rate):
+            errors[row] = why
         else:
-            count = len(payload) / SAMPLE.itemsize
-            errors[row] = f"it has {count:.10g} samples, and the model takes {frame_length}"
+            payloads[row] = payload
     rows = list(payloads)
-    samples = np.frombuffer(b"".join(payloads.values()), SAMPLE).reshape(-1, frame_length)
+    samples = np.frombuffer(b"".join(payloads.values()), SAMPLE).reshape(-1, card.frame_length)
     errors |= {rows[index]: reason for index, reason in faults(samples).items()}
     usable = {row: frame for row, frame in zip(rows, samples, strict=True) if row not in errors}
     return Unpacked(ids, usable, errors)

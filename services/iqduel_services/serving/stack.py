@@ -1,7 +1,9 @@
 """Runs any of the three services in one process."""
 
 import asyncio
+import gc
 import json
+import logging
 import signal
 import sys
 from contextlib import AsyncExitStack
@@ -9,8 +11,9 @@ from pathlib import Path
 
 import prometheus_client
 
-from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.connection import Connection, Tls, default_address
+from iqduel.rpc.predict import PredictClient
+from iqduel_services.models.publishing import install_bundled
 from iqduel_services.models.store import Store
 from iqduel_services.serving.classifier import ClassifierServicer
 from iqduel_services.serving.guard import GuardServicer
@@ -18,6 +21,10 @@ from iqduel_services.serving.logs import log, start_logging
 from iqduel_services.serving.perturbation import PerturbationServicer
 from iqduel_services.serving.server import DRAIN_S, Exposure, Server
 from iqduel_services.serving.work import WorkQueue
+
+
+def _log_damage(folder: Path, why: str) -> None:
+    log("folder passed over", logging.WARNING, folder=str(folder), reason=why)
 
 
 async def run_stack(
@@ -34,8 +41,10 @@ async def run_stack(
     A `private` stack prints its addresses as a line of JSON, and stops when its input closes.
     """
     start_logging()
-    store = Store(root)
-    store.install_bundled()
+    store = Store(root, _log_damage)
+    install_bundled(store)
+    gc.collect()
+    gc.freeze()  # What is left lives for good, and need not slow each later collection.
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
@@ -58,7 +67,7 @@ async def run_stack(
             elif service == "perturbation":
                 servicer = PerturbationServicer(store, queue)
             else:
-                servicer = GuardServicer(store, queue, ClassifierClient(classifier))
+                servicer = GuardServicer(store, queue, PredictClient(classifier))
             await server.start(servicer.add_to(server.grpc))
             running.push_async_callback(server.drain, 0 if private else DRAIN_S)
             addresses[service] = server.address

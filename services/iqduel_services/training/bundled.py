@@ -12,7 +12,7 @@ from iqduel.signals import fixed
 from iqduel.signals.simulate import SNR_GRID_DB, TRAINING_SEED
 from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
-from iqduel_services.models.store import BUNDLED
+from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard

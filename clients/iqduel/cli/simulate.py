@@ -1,45 +1,15 @@
-"""`iqduel models` and `iqduel simulate`."""
+"""`iqduel simulate`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from google.protobuf.json_format import MessageToDict
 from typer import Argument, Option
 
 import iqduel
 from iqduel.cli import options as opt
-from iqduel.cli.options import Stack, expanded, numbers, split_names
-from iqduel.cli.printing import print_json, print_table, report
+from iqduel.cli.options import numbers, split_names
+from iqduel.cli.printing import report
 from iqduel.signals.simulate import SNR_GRID_DB
-
-
-@expanded
-def models(stack: Stack, as_json: opt.Json = False) -> None:
-    """List the models that the services have."""
-    with stack.open() as duel:
-        found = duel.models()
-    if as_json:
-        plain = [
-            MessageToDict(
-                info, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-            )
-            | {"version": info.version}
-            for info in found
-        ]
-        print_json({"models": plain})
-        return
-    rows = [
-        (
-            m.name,
-            m.version,
-            m.frame_length,
-            "yes" if m.has_guard else "no",
-            f"{m.accuracy:.1%}" if m.accuracy else "",
-            ", ".join(m.classes),
-        )
-        for m in found
-    ]
-    print_table(("model", "version", "frame", "guard", "accuracy", "classes"), rows)
 
 
 def simulate(

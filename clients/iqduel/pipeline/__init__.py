@@ -1,0 +1,1 @@
+"""A file or stream, through a service, to a file or stream."""

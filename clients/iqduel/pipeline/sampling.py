@@ -1,0 +1,36 @@
+"""A bounded sample of the frames that a file would send to a model."""
+
+from iqduel.bursts.front_end import Overrides, tuned_bursts
+from iqduel.bursts.judge import JUDGED_FRAMES
+from iqduel.card import Card
+from iqduel.errors import InvalidInput
+from iqduel.files.recording import Recording
+from iqduel.frames import Array, Frames, join
+from iqduel.pipeline.sources import Source, burst_recording
+
+_MAX_FRAMES = 20_000
+
+
+def sample_frames(source: Source, card: Card, frames: bool, overrides: Overrides) -> Array:
+    """From a recording's bursts or, with `frames`, from all of it. Silent frames are left out."""
+    if recording := burst_recording(source, frames, overrides):
+        found = _from_bursts(recording, card, overrides)
+    else:
+        card.check_sample_rate(source.sample_rate_hz)
+        stride = source.frame_count(card.frame_length) // _MAX_FRAMES + 1
+        blocks = source.blocks(card.frame_length, 256)
+        found = [Frames(block.samples[::stride].copy()) for _, block in blocks]
+    samples = join(found).samples
+    return samples[samples.any(axis=1)]
+
+
+def _from_bursts(recording: Recording, card: Card, overrides: Overrides) -> list[Frames]:
+    found: list[Frames] = []
+    with recording.open() as file:
+        for _, tuner in tuned_bursts(recording, card, overrides):
+            found += tuner.read(recording.layout, file, tuner.pieces(JUDGED_FRAMES))
+            if sum(map(len, found)) > _MAX_FRAMES:
+                break
+    if not found:
+        raise InvalidInput(f"{recording.paths[0]} has no burst as long as a frame")
+    return found

@@ -1,0 +1,28 @@
+"""What a pipeline reads, and whether it goes by frames or by bursts."""
+
+from pathlib import Path
+
+from iqduel.bursts.front_end import Overrides
+from iqduel.errors import InvalidInput
+from iqduel.files.data_set import DataSet
+from iqduel.files.reading import open_file
+from iqduel.files.recording import Recording
+
+Source = Recording | DataSet
+
+
+def opened(source: Source | str | Path) -> Source:
+    return source if isinstance(source, Source) else open_file(source)
+
+
+def burst_recording(
+    source: Source | None, frames: bool, overrides: Overrides | None
+) -> Recording | None:
+    """`source`, if it is to be judged burst by burst. Frames that iqduel wrote stay frames."""
+    if isinstance(source, Recording) and not (frames or source.frame_length):
+        return source
+    if overrides not in (None, Overrides()):
+        raise InvalidInput(
+            "offset, bandwidth and symbol rate apply only to the bursts of a recording"
+        )
+    return None

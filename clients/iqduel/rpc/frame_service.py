@@ -1,0 +1,66 @@
+"""The client of the perturbation service or the guard: both answer frames with results."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from iqduel.frames import Frames
+from iqduel.rpc.chunks import Pacing, raise_first
+from iqduel.rpc.connection import Connection, retrying
+from iqduel.rpc.streams import Exchange
+from iqduel.rpc.wire import to_messages
+from iqduel.v1.model_pb2 import ListModelsRequest, ModelInfo
+
+
+class FrameServiceClient:
+    """`method` is the name of the stub's unary call. A `template` is a request with no frames."""
+
+    def __init__(self, connection: Connection, pacing: Pacing, stub: type, method: str) -> None:
+        self._connection, self._pacing = connection, pacing
+        self._stub, self._method = stub(connection.channel), method
+
+    def models(self, model: str = "") -> list[ModelInfo]:
+        return list(self._call("ListModels", ListModelsRequest(model=model)).models)
+
+    def answer(
+        self, template: Any, frames: Frames, ids: Sequence[int], chunk_size: int, strict: bool
+    ) -> list[Any]:
+        def ask(rows: slice) -> list[Any]:
+            results = self._call(self._method, _filled(template, frames[rows], ids[rows])).results
+            raise_first(_errors(results, rows.start), strict)
+            return list(results)
+
+        chunks = self._pacing.each_chunk(ask, len(frames), chunk_size)
+        return [result for chunk in chunks for result in chunk]
+
+    def stream(
+        self, template: Any, blocks: Iterable[Frames], strict: bool
+    ) -> Iterator[tuple[Frames, Any]]:
+        def numbered() -> Iterator[tuple[Frames, range]]:
+            position = 0
+            for block in blocks:
+                yield block, range(position, position := position + len(block))
+
+        exchange: Exchange[tuple[Frames, range]] = Exchange(
+            self._connection,
+            getattr(self._stub, f"{self._method}Stream"),
+            lambda block: _filled(template, *block),
+            self._pacing.timeout_s,
+        )
+        for (frames, ids), response in exchange.run(numbered()):
+            raise_first(_errors(response.results, ids.start), strict)
+            yield frames, response.results
+
+    def _call(self, method: str, request: Any) -> Any:
+        attempt = partial(self._connection.call, getattr(self._stub, method), request)
+        return retrying(attempt, self._pacing.timeout_s)
+
+
+def _filled(template: Any, frames: Frames, ids: Sequence[int]) -> Any:
+    request = type(template)(frames=to_messages(frames, ids))
+    request.MergeFrom(template)
+    return request
+
+
+def _errors(results: Sequence[Any], first: int) -> dict[int, str]:
+    return {row: result.error for row, result in enumerate(results, first) if result.error}
