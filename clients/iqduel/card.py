@@ -12,6 +12,7 @@ from iqduel.errors import InvalidInput
 from iqduel.frames import Array
 
 FORMAT_VERSION = 1
+_RATE_TOLERANCE = 0.001  # Room for a rate that was rounded, or measured.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Card:
         """Why the model cannot judge such a frame. Empty if it can."""
         if frame_length != self.frame_length:
             return f"it has {frame_length:.10g} samples, and the model takes {self.frame_length}"
+        own = None if self.symbol_samples else self.sample_rate_hz
+        if own and sample_rate_hz and not abs(sample_rate_hz / own - 1) <= _RATE_TOLERANCE:
+            return (
+                f"its sample rate is {sample_rate_hz:.10g} S/s, "
+                f"and the model takes the whole band at {own:.10g} S/s"
+            )
         return ""
 
     def check_sample_rate(self, sample_rate_hz: float | None) -> None:

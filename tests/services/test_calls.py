@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import threading
 import urllib.request
+from dataclasses import replace
 
 import grpc
 import numpy as np
@@ -39,7 +40,11 @@ def test_a_bad_frame_is_named_and_its_neighbours_are_served(call, fixed, value, 
     result = call(samples, strict=False)
     assert list(result.errors) == [300] and result.labels[300] == ""
     assert np.array_equal(result.labels[301:], result.labels[13:96])
-    assert getattr(result, "verdicts", ["rejected"] * 301)[300] == "rejected"
+
+
+def test_the_guard_rejects_a_bad_frame(duel):
+    screened = duel.screen(np.full((1, 128), np.nan, complex), MODEL, strict=False)
+    assert screened.verdicts.tolist() == ["rejected"] and not screened.samples.any()
 
 
 def test_refusals(call, fixed, hop):
@@ -51,6 +56,13 @@ def test_refusals(call, fixed, hop):
         call(np.ones((3, 128)))
     with pytest.raises(iqduel.NotFound, match=r"unknown model '\.\./x'; choose from .*fixed-cnn"):
         call(fixed, "../x")
+
+
+def test_a_whole_band_model_refuses_another_sample_rate(call, fixed, hop):
+    with pytest.raises(iqduel.InvalidInput, match=r"80000 S/s, .* at 40000 S/s"):
+        call(replace(hop[:2], sample_rate_hz=80e3), "hop-cldnn")
+    for frames, model, rate in ((hop, "hop-cldnn", 40_001), (fixed, MODEL, 2.4e6)):
+        assert not call(replace(frames[:2], sample_rate_hz=rate), model).errors
 
 
 def test_more_frames_than_one_message_holds(call, hop):

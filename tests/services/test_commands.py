@@ -119,6 +119,21 @@ def test_a_failure_is_one_line_and_leaves_nothing_behind(cli, arguments, cause):
     assert sorted(os.listdir()) == ["in.cf32", "taken.npz"]
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("classify", "in.cf32", "--frames", "--model"),
+        ("perturb", "in.cf32", "-o", "out.cf32", "--model"),
+        ("screen", "-", "--model"),
+        ("calibrate", "--data", "in.cf32", "--frames"),
+    ],
+)
+def test_every_command_refuses_another_sample_rate(cli, hop, arguments):
+    hop.samples.tofile("in.cf32")
+    error = cli(*arguments, "hop-cldnn", "--sample-rate", 80e3, fails=True).err
+    assert "80000 S/s" in error and "40000 S/s" in error
+
+
 def test_command_line_options_do_what_python_keywords_do(cli, duel, hop):
     iqduel.write("in.npz", hop[:2])
     cli(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from iqduel.card import Card
 from iqduel.cli.options import Reading
 from iqduel.cli.printing import note
 from iqduel.errors import BadFrame, InvalidInput
@@ -25,14 +26,15 @@ _NOTICE_EVERY_S = 30.0
 class _Pipe:
     """Every sample comes out, in order. A slow service holds the sender back."""
 
-    def __init__(self, reading: Reading, frame_length: int) -> None:
+    def __init__(self, reading: Reading, card: Card) -> None:
+        card.check_sample_rate(reading.sample_rate)
         if sys.stdout.isatty():
             raise InvalidInput(
                 "standard output is a terminal; send the samples to a pipe or a file"
             )
         self.sample_type = raw_type(reading.format or "cf32")
         self.counts: Counter[str] = Counter()
-        self._rate, self._length = reading.sample_rate, frame_length
+        self._rate, self._length = reading.sample_rate, card.frame_length
         self._sent: deque[tuple[bytes, Array]] = deque()
         self._leftover = b""
         self._busy_since, self._busy_samples, self._next_notice = time.monotonic(), 0, 0.0
@@ -99,7 +101,7 @@ class _Pipe:
 
 
 def perturb(duel: Duel, model: str, reading: Reading, options: dict[str, Any]) -> None:
-    pipe = _Pipe(reading, duel.listed_card(model, "perturbation").frame_length)
+    pipe = _Pipe(reading, duel.listed_card(model, "perturbation"))
     if pipe.sample_type.step:
         options = {**options, "peak_limit": min(options.get("peak_limit", 1.0), 1.0)}
 
@@ -112,7 +114,7 @@ def perturb(duel: Duel, model: str, reading: Reading, options: dict[str, Any]) -
 
 
 def screen(duel: Duel, model: str, reading: Reading, options: dict[str, Any]) -> None:
-    pipe = _Pipe(reading, duel.guarded_card(model).frame_length)
+    pipe = _Pipe(reading, duel.guarded_card(model))
 
     def finish(result: Screened, _clean: Array, silent: Array) -> Array:
         if "unfamiliar" in result.verdicts and not pipe.counts["unfamiliar"]:

@@ -51,6 +51,7 @@ class Perturber:
                 raise InvalidInput(
                     f"{name} has other classes or another frame length than the model"
                 )
+            other.card.check_sample_rate(sample_rate_hz)
         if attack.target is not None:
             self._class_index("target", attack.target)
         if attack.band_hz:

@@ -41,7 +41,7 @@ def train(
     from iqduel_services.training.sources import check_test_frames
 
     check_new_name(name)
-    tests = tests and check_test_frames(tests, frames)
+    tests = tests and check_test_frames(tests, frames, symbol_samples)
     with progress_bars() as progress:
         version, model = workflows.train(
             open_store(store),

@@ -72,11 +72,12 @@ class PerturbationServicer:
             target = self._catalog.shared(versions, lambda: Ensemble(*classifiers))
         ids, samples, errors = unpack(request.frames, first_id, card)
 
-        # The sample rate matters only to settings in hertz. Otherwise, all frames batch together.
+        # The sample rate matters only to settings in hertz, and to an ensemble's other models.
+        matters = attack.over_the_air or attack.band_hz or attack.ensemble
         rates = defaultdict(list)
         for row in samples:
             stated = request.frames[row].sample_rate_hz or card.sample_rate_hz
-            rates[stated if attack.over_the_air or attack.band_hz else None].append(row)
+            rates[stated if matters else None].append(row)
 
         outcomes: dict[int, Outcome] = {}
         for rate, rows in rates.items():

@@ -104,11 +104,15 @@ def with_known_labels(frames: Frames, card: Card) -> Frames:
     return replace(frames, labels=card.known_labels(frames.labels))
 
 
-def check_test_frames(tests: Frames, training: Frames) -> Frames:
+def check_test_frames(tests: Frames, training: Frames, symbol_samples: float | None) -> Frames:
     """Test frames, labelled as the trained model will label them."""
     if shared := np.isin(lookup_keys(tests.samples), fingerprints(training.samples)).any(1).sum():
         raise InvalidInput(f"{shared} of the test frames are also training frames")
-    return with_known_labels(tests, Card(_classes_of(training), training.frame_length))
+    card = Card(
+        _classes_of(training), training.frame_length, training.sample_rate_hz, symbol_samples
+    )
+    card.check_sample_rate(tests.sample_rate_hz)
+    return with_known_labels(tests, card)
 
 
 def _checked(frames: Frames, card: Card) -> Frames:
