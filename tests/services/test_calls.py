@@ -125,6 +125,15 @@ def test_a_stream_answers_before_its_source_goes_on(duel, fixed):
         next(stream)
 
 
+def test_a_call_and_a_stream_that_take_too_long_say_so(stack, hop):
+    slow = {"attack": "cw", "steps": 1000, "search_steps": 20}
+    with stack.connect(timeout_s=0.5) as hurried:
+        with pytest.raises(iqduel.DeadlineExceeded):
+            hurried.perturb(hop[:1], "hop-cldnn", **slow)
+        with pytest.raises(iqduel.DeadlineExceeded):
+            next(hurried.perturb_stream([hop[:1]], "hop-cldnn", **slow))
+
+
 def test_health_and_metrics(stack, duel, fixed):
     for connection in duel.connections.values():
         answer = health_pb2_grpc.HealthStub(connection.channel).Check(

@@ -30,6 +30,10 @@ def metadata_of(error: errors.Error) -> tuple[tuple[str, str], ...]:
     return ()
 
 
+def out_of_time(service: str, address: str) -> errors.DeadlineExceeded:
+    return errors.DeadlineExceeded(f"the {service} service at {address} ran out of time")
+
+
 def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
     trailers = {item.key: item.value for item in failure.trailing_metadata() or ()}
@@ -41,7 +45,7 @@ def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error
         cause = "connection refused" if "refused" in cause else cause
         return errors.Unavailable(f"the {service} service at {address} is unavailable: {cause}")
     if code == StatusCode.DEADLINE_EXCEEDED:
-        return errors.DeadlineExceeded(f"the {service} service at {address} ran out of time")
+        return out_of_time(service, address)
     if code == StatusCode.UNIMPLEMENTED:
         return errors.Error(f"{address} answers, but it is not the {service} service")
     error: errors.Error = _ERRORS.get(code, errors.Error)(details)

@@ -94,7 +94,10 @@ class Exchange(Generic[Block]):
                 self._unanswered.popleft()
                 return response
             except grpc.RpcError as failure:
-                error = status.error_of(failure, self._connection.service, self._connection.address)
+                service, address = self._connection.service, self._connection.address
+                if patience.left_s <= 0:
+                    raise status.out_of_time(service, address) from None
+                error = status.error_of(failure, service, address)
                 if failure.code() == grpc.StatusCode.DEADLINE_EXCEEDED:  # Closed while idle.
                     error = Unavailable(str(error))
                 if not isinstance(error, Unavailable):
