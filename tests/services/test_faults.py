@@ -1,5 +1,6 @@
 """Services that stop, return, or are not to be trusted."""
 
+import gc
 import shutil
 import socket
 import subprocess
@@ -105,6 +106,14 @@ def test_serve_refuses_a_busy_port_and_an_open_address():
     with socket.create_server(("127.0.0.1", 0)) as holder:
         assert "the port is in use" in refusal(f"--guard-port={holder.getsockname()[1]}")
     assert "--insecure" in refusal("--host=0.0.0.0")
+
+
+def test_a_repeatable_client_keeps_its_private_stack_until_it_closes(stack, store, fixed):
+    with iqduel.local(store).repeatable() as duel:
+        gc.collect()
+        assert len(duel.classify(fixed, MODEL).labels) == len(fixed)
+    with pytest.raises(iqduel.Unavailable), iqduel.connect(**duel.addresses, timeout_s=1) as late:
+        late.classify(fixed, MODEL)
 
 
 def test_a_private_stack_dies_with_its_owner(stack, store):

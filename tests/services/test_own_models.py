@@ -90,8 +90,8 @@ def test_a_report_resumes_repeats_and_matches_plain_calls(duel, fixed, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         evaluate(duel, "fixed-cnn", tmp_path / "b", plan, fixed, announce=interrupt)
     assert not (tmp_path / "b/report.html").exists()
-    perturb, asked = duel.perturb, []
-    monkeypatch.setattr(duel, "perturb", lambda *a, **k: asked.append(k) or perturb(*a, **k))
+    perturb, asked = iqduel.Duel.perturb, []
+    monkeypatch.setattr(iqduel.Duel, "perturb", lambda *a, **k: asked.append(k) or perturb(*a, **k))
     evaluate(duel, "fixed-cnn", tmp_path / "b", plan, fixed)
     assert asked and all(options.get("against_guard") for options in asked)
     second = json.loads((tmp_path / "b/results.json").read_text())
@@ -102,7 +102,7 @@ def test_a_report_resumes_repeats_and_matches_plain_calls(duel, fixed, tmp_path,
     right = duel.classify(frames, "fixed-cnn").labels == frames.labels
     assert first["clean"]["accuracy"]["count"] == right.sum()
     for attack in ("noise", "fgsm", "pgd"):
-        sent = perturb(frames, "fixed-cnn", attack=attack, psr_db=-10, seed=3).samples
+        sent = duel.perturb(frames, "fixed-cnn", attack=attack, psr_db=-10, seed=3).samples
         right &= duel.classify(sent, "fixed-cnn").labels == frames.labels
     assert first["digital"]["worst_case"]["accuracy"]["count"] == right.sum()
     false_alarms = first["guard"]["policies"]["learned"]["false_alarms"]["count"]
