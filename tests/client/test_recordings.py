@@ -192,7 +192,9 @@ def test_an_existing_file_is_replaced_only_when_asked(tmp_path):
     with pytest.raises(iqduel.InvalidInput, match="exists"):
         iqduel.write(path, TONE[None])
     assert path.read_text() == "precious"
+    path.chmod(0o600)
     iqduel.write(path, TONE[None], overwrite=True)
+    assert path.stat().st_mode & 0o777 == 0o600
     assert_is_the_tone(iqduel.read(path))
 
 

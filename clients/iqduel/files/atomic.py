@@ -1,5 +1,6 @@
 """Output that appears whole or not at all."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,4 +32,6 @@ def staged(
         yield stand_ins
         check_free(paths, overwrite=overwrite, inputs=inputs)
         for stand_in, path in zip(stand_ins, paths, strict=True):
+            if path.exists():
+                shutil.copymode(path, stand_in)
             stand_in.replace(path)
