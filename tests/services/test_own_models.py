@@ -79,6 +79,13 @@ def test_a_class_name_stays_text_and_the_gate_fails(cli, fixed):
     assert "http" not in page.replace("image/svg+xml", "").split("base64,")[0]
 
 
+def test_a_report_replaces_no_figure_unasked(cli):
+    Path("report/figures").mkdir(parents=True)
+    Path("report/figures/roc.svg").write_text("retouched")
+    assert "roc.svg exists" in cli("evaluate", "-m", "fixed-cnn", "-o", "report", fails=True).err
+    assert Path("report/figures/roc.svg").read_text() == "retouched"
+
+
 def test_a_report_resumes_repeats_and_matches_plain_calls(duel, fixed, tmp_path, monkeypatch):
     plan = replace(SMALL, attacked_frames=len(fixed), attacks=("fgsm", "pgd"), seed=3)
     first = evaluate(duel, "fixed-cnn", tmp_path / "a", plan, fixed)

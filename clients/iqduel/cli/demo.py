@@ -10,9 +10,8 @@ import iqduel
 from iqduel.cli import options as opt
 from iqduel.cli.evaluate import with_progress
 from iqduel.cli.printing import note, print_json, print_table
-from iqduel.evaluation.run import OUTPUTS
+from iqduel.evaluation.report import PAGE, check_report_free
 from iqduel.evaluation.study import SMALL
-from iqduel.files.atomic import check_free
 
 _MODEL, _FRAMES, _SNR_DB, _PSR_DB = "hop-cldnn", 200, 10, -10
 _AIMED_FRAMES = 32
@@ -28,8 +27,8 @@ def demo(
     as_json: opt.Json = False,
 ) -> None:
     """Start all three services, and send frames from transmitter to classifier to guard."""
-    if report and report.exists():
-        check_free([report / name for name in OUTPUTS], overwrite=overwrite)
+    if report:
+        check_report_free(report, overwrite=overwrite)
     note("starting the classifier, perturbation and guard services")
     frames = iqduel.simulate("hop", _FRAMES, _SNR_DB, seed=1)
     with iqduel.local(store) as duel:
@@ -61,5 +60,5 @@ def demo(
             print_table(("sent", "frames", "accuracy", "flagged", "guarded accuracy"), table)
             print(flush=True)
         if report:
-            with_progress(duel, _MODEL, report, SMALL)
-            note(f"wrote {report / OUTPUTS[0]}")
+            with_progress(duel, _MODEL, report, SMALL, overwrite)
+            note(f"wrote {report / PAGE}")

@@ -11,8 +11,8 @@ from iqduel.cli.options import Reading, Stack, expanded
 from iqduel.cli.printing import note, print_json, progress_bars, report
 from iqduel.errors import Error
 from iqduel.evaluation import run
+from iqduel.evaluation.report import PAGE, check_report_free
 from iqduel.evaluation.study import FULL, QUICK, Plan
-from iqduel.files.atomic import check_free
 from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel
 
@@ -39,12 +39,13 @@ def evaluate(
     """Measure how easily a model is fooled, and what its guard buys. It resumes if interrupted."""
     if fail_under is not None and 0 < fail_under < 1:
         raise Error(f"--fail-under is in percent, so {fail_under:g} is ambiguous; give 1 or more")
-    if output.exists():
-        check_free([output / name for name in run.OUTPUTS], overwrite=overwrite)
+    check_report_free(output, overwrite=overwrite)
     plan = replace(FULL if full else QUICK, psr_db=psr_db, seed=seed)
     with stack.open() as duel:
         frames = reading.read(data, duel.card(model).frame_length) if data else None
-        results = with_progress(duel, model, output, plan, frames, data.name if data else "")
+        results = with_progress(
+            duel, model, output, plan, overwrite, frames, data.name if data else ""
+        )
 
     worst = results["digital"]["worst_case"]["accuracy"]["rate"]
     for warning in results["warnings"]:
@@ -58,7 +59,7 @@ def evaluate(
             "under_noise_accuracy": results["digital"]["attacks"]["noise"]["accuracy"]["rate"],
             "worst_case_accuracy": worst,
             "left_out": ", ".join(results["left_out"]).replace("_", " ") or None,
-            "report": str(output / run.OUTPUTS[0]),
+            "report": str(output / PAGE),
         }
         report(facts, as_json=False)
     if fail_under is not None and 100 * worst < fail_under:
@@ -70,6 +71,7 @@ def with_progress(
     model: str,
     folder: Path,
     plan: Plan,
+    overwrite: bool,
     frames: Frames | None = None,
     data_name: str = "",
 ) -> dict[str, Any]:
@@ -83,4 +85,5 @@ def with_progress(
             frames,
             data_name,
             lambda step: progress.update(task, description=step),
+            overwrite=overwrite,
         )

@@ -1,6 +1,5 @@
 """Runs every part of an evaluation that applies, and writes its folder."""
 
-import json
 import shutil
 from collections.abc import Callable
 from dataclasses import asdict
@@ -11,13 +10,10 @@ from typing import Any
 import numpy as np
 
 from iqduel.evaluation import attacks, defence
-from iqduel.evaluation.report import write_report
+from iqduel.evaluation.report import check_report_free, write_report
 from iqduel.evaluation.study import Plan, Study
-from iqduel.files.atomic import staged
 from iqduel.frames import Array, Frames
 from iqduel.rpc.duel import Duel
-
-OUTPUTS = ("report.html", "results.json")
 
 
 def evaluate(
@@ -28,8 +24,11 @@ def evaluate(
     data: Frames | None = None,
     data_name: str = "",
     announce: Callable[[str], None] = lambda _step: None,
+    *,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Returns what results.json holds. Run again after an interruption, it resumes."""
+    check_report_free(folder, overwrite=overwrite)
     study = Study(duel.repeatable(), model, data, plan, folder / ".progress", announce)
     card = study.card
     results: dict[str, Any] = {
@@ -86,9 +85,7 @@ def evaluate(
             results[name] = measure()
 
     announce("drawing")
-    with staged([folder / name for name in OUTPUTS], overwrite=True) as (report, numbers):
-        numbers.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-        write_report(results, _example(study), card.sample_rate_hz, report, folder / "figures")
+    write_report(results, _example(study), card.sample_rate_hz, folder, overwrite=overwrite)
     shutil.rmtree(folder / ".progress")
     return results
 
