@@ -1,6 +1,7 @@
 import json
 import wave
 
+import h5py
 import numpy as np
 import pytest
 import sigmf
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 
 import iqduel
 from iqduel.files.sample_types import SampleType
-from iqduel.files.writing import copy_of
+from iqduel.files.table import BY_SUFFIX
+from iqduel.files.writing import copy_of, files_of
 from support import measured_psr_db
 
 TONE = (0.5 * np.exp(2j * np.pi * np.arange(256) / 8)).astype(np.complex64)
@@ -75,9 +77,7 @@ def test_wav_from_the_standard_library(tmp_path):
         iqduel.read(path, 128)
 
 
-@pytest.mark.parametrize(
-    "extension", ["sigmf-meta", "sigmf", "wav", "cf32", "cs16", "cu8", "npz", "npy", "mat"]
-)
+@pytest.mark.parametrize("extension", [suffix for suffix in BY_SUFFIX if BY_SUFFIX[suffix].write])
 def test_the_tone_survives_writing(tmp_path, extension):
     iqduel.write(
         path := tmp_path / f"x.{extension}", iqduel.Frames(TONE.reshape(2, -1), sample_rate_hz=8e3)
@@ -179,6 +179,13 @@ def test_storing_never_enlarges_a_change_or_wraps_around(seed, amplitude, psr_db
     stored = ci8.store_change(clean, changed)
     assert (measured_psr_db(clean, stored) <= measured_psr_db(clean, changed) + 1e-5).all()
     assert np.array_equal(ci8.as_stored(stored), stored)
+
+
+def test_a_format_that_is_only_read_is_not_written(tmp_path):
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        file["iq"] = TONE
+    with pytest.raises(iqduel.InvalidInput, match=r"only reads \.h5"):
+        files_of(tmp_path / "y.h5", iqduel.open_recording(path))
 
 
 def test_samples_past_full_scale_are_not_clipped_in_silence(tmp_path):

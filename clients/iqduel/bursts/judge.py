@@ -10,9 +10,9 @@ import scipy
 
 from iqduel.bursts.front_end import Overrides, tuned_bursts
 from iqduel.bursts.tune import Tuner
+from iqduel.files.format import Copy
 from iqduel.files.reading import open_recording
 from iqduel.files.recording import Recording
-from iqduel.files.writing import Copy
 from iqduel.frames import Array, join
 from iqduel.results import Classified, Screened
 from iqduel.rpc.duel import Duel

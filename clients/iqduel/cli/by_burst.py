@@ -10,7 +10,7 @@ from iqduel.cli.printing import print_json, print_table, progress_bars
 from iqduel.errors import InvalidInput
 from iqduel.files.findings import burst_annotations
 from iqduel.files.recording import Recording
-from iqduel.files.writing import ARRAY_SUFFIXES, copy_of
+from iqduel.files.writing import copy_of, holds_whole_frames
 from iqduel.rpc.duel import Duel
 
 _FIELDS = [name for name in Burst.__annotations__ if name != "tuner"]
@@ -24,7 +24,7 @@ def judge(
     duel: Duel, recording: Recording, model: str, overrides: Overrides, options: dict[str, Any],
     output: Path | None, destinations: Destinations, as_json: bool,
 ) -> None:  # fmt: skip
-    if output and output.suffix.lower() in ARRAY_SUFFIXES:
+    if output and holds_whole_frames(output):
         raise InvalidInput(
             f"{output.suffix} holds separate frames: give --frames, or write a recording"
         )

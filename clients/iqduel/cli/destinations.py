@@ -14,7 +14,8 @@ from iqduel.files.data_set import DataSet
 from iqduel.files.findings import Row, write_csv
 from iqduel.files.outputs import output_for
 from iqduel.files.recording import Recording
-from iqduel.files.writing import SIGMF_SUFFIXES, files_of, stored_type
+from iqduel.files.sigmf_files import WRITTEN_SUFFIXES
+from iqduel.files.writing import files_of
 
 
 def check_outputs(
@@ -26,8 +27,7 @@ def check_outputs(
     """Before any work is done."""
     paths = [path for path in others if path]
     for path in filter(None, samples):
-        stored_type(path, source if isinstance(source, Recording) else None)
-        paths += files_of(path)
+        paths += files_of(path, source)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InvalidInput("two outputs have the same name")
     check_free(paths, overwrite=overwrite, inputs=source.paths)
@@ -45,7 +45,7 @@ class Destinations:
     overwrite: Overwrite = False
 
     def check(self, source: Recording | DataSet, output: Path | None, *, bursts: bool) -> None:
-        if self.annotations and self.annotations.suffix not in SIGMF_SUFFIXES:
+        if self.annotations and self.annotations.suffix not in WRITTEN_SUFFIXES:
             raise InvalidInput("--annotations takes a name that ends in .sigmf-meta or .sigmf")
         if self.picture and not (
             bursts and self.picture.suffix.lower() in (".png", ".svg", ".pdf")

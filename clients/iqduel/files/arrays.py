@@ -1,85 +1,30 @@
-"""Named arrays from NumPy, MATLAB, pickle and HDF5 files. None of them runs code from the file."""
+"""What the formats of named arrays share."""
 
-import pickle
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
 
 from iqduel.errors import InvalidInput
+from iqduel.files import data_set
+from iqduel.files.format import Hints, Source
+from iqduel.files.recording import Layout, Recording, opener
+from iqduel.files.sample_types import CF32, SampleType
 
 Arrays = dict[str, Any]
 
 
-def _npy(path: Path) -> Arrays:
-    return {"samples": np.load(path, mmap_mode="r")}
+def array_reader(load: Callable[[Path], Arrays]) -> Callable[[Path, Hints], Source]:
+    """A format's `open`, from a function that gives a file's arrays by name."""
+    return lambda path, hints: _source(path, _loaded(load, path, hints.kind), hints.class_names)
 
 
-def _npz(path: Path) -> Arrays:
-    with path.open("rb") as file, np.load(file) as archive:
-        return dict(archive)
-
-
-def _mat(path: Path) -> Arrays:
-    if scipy.io.matlab.matfile_version(path)[0] == 2:
-        raise InvalidInput(f"{path} is in MATLAB's v7.3 format; save it again with -v7")
-    saved = scipy.io.loadmat(path, squeeze_me=True)
-    return {name: np.asarray(value) for name, value in saved.items() if not name.startswith("__")}
-
-
-def _hdf5(path: Path) -> Arrays:
-    import h5py
-
-    return {name: item for name, item in h5py.File(path).items() if isinstance(item, h5py.Dataset)}
-
-
-class _ArraysOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core", "numpy._core")
-        if f"{module}.{name}" not in (
-            "numpy.ndarray",
-            "numpy.dtype",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.multiarray.scalar",
-            "numpy._core.numeric._frombuffer",
-            "_codecs.encode",  # How Python 3 writes bytes in the old protocols.
-        ):
-            raise InvalidInput(f"the pickle names {module}.{name}, and only arrays are allowed")
-        return super().find_class(module, name)
-
-
-def _radioml_pickle(path: Path) -> Arrays:
-    with path.open("rb") as file:
-        groups = _ArraysOnly(file, encoding="latin1").load()
-    if not isinstance(groups, dict) or not all(
-        isinstance(k, tuple) and len(k) == 2 for k in groups
-    ):
-        raise InvalidInput(f"{path} is not a RadioML pickle of {{(class, snr): frames}}")
-    keys = sorted(groups)
-    counts = [len(groups[key]) for key in keys]
-    return {
-        "samples": np.concatenate([groups[key] for key in keys]),
-        "labels": np.repeat([name for name, _ in keys], counts),
-        "snr_db": np.repeat([snr for _, snr in keys], counts),
-    }
-
-
-LOADERS: dict[str, Callable[[Path], Arrays]] = {
-    "npy": _npy,
-    "npz": _npz,
-    "mat": _mat,
-    "h5": _hdf5,
-    "hdf5": _hdf5,
-    "pkl": _radioml_pickle,
-    "pickle": _radioml_pickle,
-}
-
-
-def load_arrays(path: Path, kind: str) -> Arrays:
+def _loaded(load: Callable[[Path], Arrays], path: Path, kind: str) -> Arrays:
     try:
-        return LOADERS[kind](path)
+        return load(path)
     except (InvalidInput, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
@@ -88,3 +33,23 @@ def load_arrays(path: Path, kind: str) -> Arrays:
                 f"{path} holds pickled objects; save plain number and text arrays"
             ) from None
         raise InvalidInput(f"{path} is truncated, or not a {kind} file: {error}") from None
+
+
+def _source(path: Path, arrays: Arrays, class_names: Sequence[str] | None) -> Source:
+    """One complex vector is a recording, and all else a data set."""
+    samples = data_set.find_samples(path, arrays)
+    if len(samples.shape) != 1 or samples.dtype.kind != "c":
+        try:
+            return data_set.from_arrays(path, arrays, class_names)
+        except (ValueError, TypeError) as error:
+            raise InvalidInput(
+                f"cannot read the labels, SNRs or sample rate of {path}: {error}"
+            ) from None
+    if isinstance(samples, np.memmap):
+        order = "be" if samples.dtype.byteorder == ">" else "le"
+        sample_type = SampleType.named(f"cf{4 * samples.itemsize}_{order}")
+        return Recording(
+            (path,), Layout(sample_type, [(samples.offset, len(samples))]), opener(path)
+        )
+    stored = partial(io.BytesIO, CF32.encode(np.asarray(samples)))
+    return Recording((path,), Layout(CF32, [(0, len(samples))]), stored, data_set.find_rate(arrays))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from iqduel.files.data_set import DataSet
-from iqduel.files.recording import Recording
+from iqduel.files.format import Copy, Source
 from iqduel.files.sample_types import CF32, SampleType
-from iqduel.files.writing import ARRAY_SUFFIXES, Copy, as_recording, copy_of, write_arrays
+from iqduel.files.writing import as_recording, copy_of, holds_whole_frames, write_arrays
 from iqduel.frames import Array, Frames, join
 
 _FRAMES_AT_ONCE = 4096
@@ -43,9 +43,9 @@ class Output:
 
 
 @contextmanager
-def output_for(source: Recording | DataSet, path: Path, *, overwrite: bool) -> Iterator[Output]:
+def output_for(source: Source, path: Path, *, overwrite: bool) -> Iterator[Output]:
     """`path` appears when the block ends without an error."""
-    if path.suffix.lower() in ARRAY_SUFFIXES:
+    if holds_whole_frames(path):
         yield (output := Output())
         frames = join(output.blocks)
         write_arrays(path, frames, overwrite=overwrite, silent=CF32.silent(frames.samples))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from iqduel.files.format import Format, Hints, RecordingWriter
 from iqduel.files.recording import Layout, Recording, opener, whole_samples
 from iqduel.files.sample_types import RTL_SDR, SampleType
 
@@ -24,6 +25,17 @@ def raw_type(name: str) -> SampleType:
     return RTL_SDR if name == "cu8" else SampleType.named(name)
 
 
-def open_raw(path: Path, sample_type: SampleType) -> Recording:
+def _open(path: Path, hints: Hints) -> Recording:
+    sample_type = raw_type(hints.kind)
     count = whole_samples(path, path.stat().st_size, sample_type)
     return Recording((path,), Layout(sample_type, [(0, count)]), opener(path))
+
+
+class _Writer(RecordingWriter):
+    def sample_type(self, path: Path, own: SampleType) -> SampleType:
+        """A suffix that names no type, such as .iq, keeps that of the input."""
+        named = raw_type(path.suffix) if path.suffix[1:].lower() in RAW_NAMES else own
+        return own if own.name == named.name else named
+
+
+RAW = Format(tuple(RAW_NAMES), _open, _Writer())

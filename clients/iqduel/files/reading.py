@@ -1,21 +1,17 @@
 """Opens any file that iqduel reads."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.files import data_set, sigmf_files
-from iqduel.files.arrays import LOADERS, load_arrays
 from iqduel.files.data_set import DataSet
-from iqduel.files.raw import RAW_NAMES, open_raw, raw_type
-from iqduel.files.recording import Layout, Recording, opener
-from iqduel.files.sample_types import CF32, SampleType
-from iqduel.files.wav import open_wav
+from iqduel.files.format import Hints, Source
+from iqduel.files.raw import RAW
+from iqduel.files.recording import Recording
+from iqduel.files.table import BY_SUFFIX, suffix_of
 from iqduel.frames import Frames, join
 
 _FRAMES_AT_ONCE = 4096
@@ -57,13 +53,13 @@ def open_file(
     class_names: Sequence[str] | None = None,
     classes: Sequence[str] | None = None,
     snr_db: float | tuple[float, float] | None = None,
-) -> Recording | DataSet:
+) -> Source:
     """A recording or a data set, with nothing read into memory yet. `read` has the arguments."""
     path = Path(path)
     if sample_rate_hz is not None and not 0 < sample_rate_hz < np.inf:
         raise InvalidInput(f"the sample rate must be positive; got {sample_rate_hz}")
     try:
-        source = _open(path, (format or path.suffix).lower().lstrip("."), bool(format), class_names)
+        source = _open(path, format, class_names)
     except OSError as error:
         raise InvalidInput(
             f"cannot read {error.filename or path}: {error.strerror or error}"
@@ -86,46 +82,15 @@ def open_recording(
     return source
 
 
-def _open(
-    path: Path, kind: str, stated: bool, class_names: Sequence[str] | None
-) -> Recording | DataSet:
+def _open(path: Path, stated: str | None, class_names: Sequence[str] | None) -> Source:
     path.open("rb").close()
-    if kind in ("sigmf-meta", "sigmf-data"):
-        return sigmf_files.open_pair(path)
-    if kind == "sigmf" or path.name.lower().endswith((".sigmf.gz", ".sigmf.xz")):
-        return sigmf_files.open_archive(path)
-    if kind == "wav":
-        return open_wav(path)
-    if kind in LOADERS:
-        return _from_arrays(path, kind, class_names)
-    if kind in RAW_NAMES or stated:
-        return open_raw(path, raw_type(kind))
-    raise InvalidInput(
-        f"the name of {path} does not say how its samples are stored; "
-        "give a format, such as cf32, ci16, ci8, cu8 or pkl"
-    )
-
-
-def _from_arrays(path: Path, kind: str, class_names: Sequence[str] | None) -> Recording | DataSet:
-    arrays = load_arrays(path, kind)
-    samples = data_set.find_samples(path, arrays)
-    if kind == "mat" and samples.ndim == 1 and "labels" in arrays:  # One frame, squeezed.
-        arrays["samples"] = samples = samples[None]
-    if len(samples.shape) != 1 or samples.dtype.kind != "c":
-        try:
-            return data_set.from_arrays(path, arrays, class_names)
-        except (ValueError, TypeError) as error:
-            raise InvalidInput(
-                f"cannot read the labels, SNRs or sample rate of {path}: {error}"
-            ) from None
-    if isinstance(samples, np.memmap):
-        order = "be" if samples.dtype.byteorder == ">" else "le"
-        sample_type = SampleType.named(f"cf{4 * samples.itemsize}_{order}")
-        return Recording(
-            (path,), Layout(sample_type, [(samples.offset, len(samples))]), opener(path)
+    kind = stated.lower().lstrip(".") if stated else suffix_of(path)
+    if not (stated or kind in BY_SUFFIX):
+        raise InvalidInput(
+            f"the name of {path} does not say how its samples are stored; "
+            "give a format, such as cf32, ci16, ci8, cu8 or pkl"
         )
-    stored = partial(io.BytesIO, CF32.encode(np.asarray(samples)))
-    return Recording((path,), Layout(CF32, [(0, len(samples))]), stored, data_set.find_rate(arrays))
+    return BY_SUFFIX.get(kind, RAW).open(path, Hints(kind, class_names))
 
 
 def _as_data_set(recording: Recording) -> DataSet:

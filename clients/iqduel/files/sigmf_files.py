@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from iqduel.errors import InvalidInput
+from iqduel.files.format import Copy, Format, Hints, RecordingWriter
 from iqduel.files.recording import Layout, Recording, opener, whole_samples
 from iqduel.files.sample_types import SampleType
 
-META, DATA, ARCHIVE = ".sigmf-meta", ".sigmf-data", ".sigmf"
+META, DATA = ".sigmf-meta", ".sigmf-data"
+WRITTEN_SUFFIXES = (META, DATA, ".sigmf")
 _EXTENSION = {"name": "iqduel", "version": "1.0.0", "optional": True}
 _COUNTS = {
     "core:offset", "core:sample_start", "core:sample_count", "core:header_bytes",
@@ -24,7 +26,7 @@ _COUNTS = {
 _ABOUT_THE_OLD_FILE = ("core:dataset", "core:trailing_bytes", "core:metadata_only", "core:data_doi")
 
 
-def open_pair(path: Path) -> Recording:
+def _open_pair(path: Path, _hints: Hints) -> Recording:
     from sigmf.error import SigMFError  # The library takes a third of a second to import.
     from sigmf.sigmffile import get_dataset_filename_from_metadata
 
@@ -43,7 +45,7 @@ def open_pair(path: Path) -> Recording:
     return _recording((meta, data), metadata, data.stat().st_size, opener(data))
 
 
-def open_archive(path: Path) -> Recording:
+def _open_archive(path: Path, _hints: Hints) -> Recording:
     """Reads the samples in place: nothing is unpacked."""
     try:
         with tarfile.open(path) as archive:
@@ -62,7 +64,51 @@ def open_archive(path: Path) -> Recording:
     return _recording((path,), metadata, data.size, partial(_member, path, data))
 
 
-def write_metadata(
+class _PairWriter(RecordingWriter):
+    def sample_type(self, path: Path, own: SampleType) -> SampleType:
+        if path.suffix not in WRITTEN_SUFFIXES:
+            raise InvalidInput(f"SigMF's suffixes are in lower case, and that of {path} is not")
+        return own
+
+    def files(self, path: Path) -> list[Path]:
+        return [path.with_suffix(DATA), path.with_suffix(META)]
+
+    @contextmanager
+    def copy(
+        self, recording: Recording, files: list[Path], sample_type: SampleType
+    ) -> Iterator[Copy]:
+        with super().copy(recording, files, sample_type) as copy:
+            yield copy
+        _write_metadata(files[1], files[0], recording, sample_type, copy.annotations)
+
+
+class _ArchiveWriter(_PairWriter):
+    def files(self, path: Path) -> list[Path]:
+        return [path]
+
+    @contextmanager
+    def copy(
+        self, recording: Recording, files: list[Path], sample_type: SampleType
+    ) -> Iterator[Copy]:
+        pair = super().files(files[0])
+        with super().copy(recording, pair, sample_type) as copy:
+            yield copy
+        with tarfile.open(files[0], "w", format=tarfile.PAX_FORMAT) as archive:
+            for part in pair:
+                archive.add(part, f"{part.stem}/{part.name}", filter=_anonymous)
+
+
+PAIR = Format(("sigmf-meta", "sigmf-data"), _open_pair, _PairWriter())
+ARCHIVE = Format(("sigmf",), _open_archive, _ArchiveWriter())
+COMPRESSED_ARCHIVE = Format(("sigmf.gz", "sigmf.xz"), _open_archive)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+def _write_metadata(
     path: Path,
     data: Path,
     like: Recording,

@@ -1,11 +1,14 @@
 """Two-channel WAV as IQ. KiwiSDR writes hundreds of data chunks; libraries read only the first."""
 
+import shutil
 import struct
 from pathlib import Path
+from typing import IO
 
 from iqduel.errors import InvalidInput
+from iqduel.files.format import Format, Hints, RecordingWriter
 from iqduel.files.recording import Layout, Recording, opener, whole_samples
-from iqduel.files.sample_types import SampleType
+from iqduel.files.sample_types import CF32, SampleType
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _TYPES = {
@@ -18,10 +21,9 @@ _TYPES = {
 _CHUNK = struct.Struct("<4sI")
 _FORMAT = struct.Struct("<HHIIHH")
 _UNKNOWN_SIZE = 0xFFFFFFFF  # From a writer that could not seek back, or RF64.
-WAV_TYPES = set(_TYPES.values())
 
 
-def open_wav(path: Path) -> Recording:
+def _open(path: Path, _hints: Hints) -> Recording:
     end, description, chunks = path.stat().st_size, b"", []
     with path.open("rb") as file:
         head = file.read(12)
@@ -58,7 +60,7 @@ def open_wav(path: Path) -> Recording:
     return Recording((path,), Layout(sample_type, segments), opener(path), rate or None)
 
 
-def wav_header(sample_type: SampleType, count: int, sample_rate_hz: float | None) -> bytes:
+def _header(sample_type: SampleType, count: int, sample_rate_hz: float | None) -> bytes:
     size = count * sample_type.size
     if not sample_rate_hz:
         raise InvalidInput("a WAV file needs a sample rate, and these samples have none")
@@ -69,3 +71,19 @@ def wav_header(sample_type: SampleType, count: int, sample_rate_hz: float | None
     description = _FORMAT.pack(coding, 2, rate, rate * sample_type.size, sample_type.size, bits)
     body = b"WAVE" + _CHUNK.pack(b"fmt ", _FORMAT.size) + description + _CHUNK.pack(b"data", size)
     return _CHUNK.pack(b"RIFF", len(body) + size) + body
+
+
+class _Writer(RecordingWriter):
+    def sample_type(self, path: Path, own: SampleType) -> SampleType:
+        return own if own.name in _TYPES.values() else CF32
+
+    def fill(self, recording: Recording, file: IO[bytes], sample_type: SampleType) -> Layout:
+        if [path.suffix.lower() for path in recording.paths] == [".wav"]:
+            with recording.open() as source:
+                shutil.copyfileobj(source, file)  # With every header, and KiwiSDR's time stamps.
+            return recording.layout
+        file.write(_header(sample_type, recording.sample_count, recording.sample_rate_hz))
+        return super().fill(recording, file, sample_type)
+
+
+WAV = Format(("wav",), _open, _Writer())

@@ -1,32 +1,23 @@
 """Writes frames, and changed copies of recordings."""
 
 import io
-import shutil
-import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from iqduel.errors import InvalidInput
 from iqduel.files.atomic import staged
-from iqduel.files.raw import RAW_NAMES, raw_type
+from iqduel.files.format import ArrayWriter, Copy, RecordingWriter, Source
+from iqduel.files.raw import RAW
 from iqduel.files.recording import Layout, Recording
-from iqduel.files.sample_types import CF32, SampleType
-from iqduel.files.sigmf_files import ARCHIVE, DATA, META, write_metadata
-from iqduel.files.wav import WAV_TYPES, wav_header
+from iqduel.files.sample_types import CF32
+from iqduel.files.table import BY_SUFFIX, FORMATS, suffix_of
 from iqduel.frames import Array, Frames, as_frames
-
-ARRAY_SUFFIXES = (".npz", ".npy", ".mat")
-SIGMF_SUFFIXES = (META, DATA, ARCHIVE)
-_SAMPLES_AT_ONCE = 1 << 20
 
 
 def write(path: str | Path, frames: Frames | ArrayLike, *, overwrite: bool = False) -> None:
@@ -35,7 +26,7 @@ def write(path: str | Path, frames: Frames | ArrayLike, *, overwrite: bool = Fal
     SigMF, .npz and .mat keep the labels, SNRs and sample rate.
     """
     path, frames = Path(path), as_frames(frames)
-    if path.suffix.lower() in ARRAY_SUFFIXES:
+    if holds_whole_frames(path):
         write_arrays(path, frames, overwrite=overwrite)
         return
     with copy_of(as_recording(frames), path, overwrite=overwrite):
@@ -43,24 +34,25 @@ def write(path: str | Path, frames: Frames | ArrayLike, *, overwrite: bool = Fal
 
 
 def write_arrays(path: Path, frames: Frames, *, overwrite: bool, **more: Array) -> None:
-    """As one of `ARRAY_SUFFIXES`. A .npy file has room for the samples alone."""
+    """To a format that holds whole frames. A .npy file has room for the samples alone."""
     arrays = {name: value for name, value in vars(frames).items() if value is not None}
     arrays |= more
+    writer = _writer(path, None)
+    assert isinstance(writer, ArrayWriter)
     with staged([path], overwrite=overwrite) as (stand_in,), stand_in.open("wb") as file:
-        match path.suffix.lower():
-            case ".npy":
-                np.save(file, frames.samples)
-            case ".npz":
-                np.savez(file, **arrays)
-            case _:
-                scipy.io.savemat(file, arrays)
+        writer.save(file, arrays)
 
 
-def files_of(path: Path) -> list[Path]:
-    """What writing to `path` creates."""
-    return (
-        [path.with_suffix(DATA), path.with_suffix(META)] if path.suffix in (META, DATA) else [path]
-    )
+def holds_whole_frames(path: Path) -> bool:
+    return isinstance(BY_SUFFIX.get(suffix_of(path), RAW).write, ArrayWriter)
+
+
+def files_of(path: Path, source: Source) -> list[Path]:
+    """What writing `source` to `path` creates. Raises if that is no format that can be written."""
+    if isinstance(writer := _writer(path, source), ArrayWriter):
+        return [path]
+    writer.sample_type(path, CF32)
+    return writer.files(path)
 
 
 def as_recording(frames: Frames) -> Recording:
@@ -81,85 +73,30 @@ def as_recording(frames: Frames) -> Recording:
     return Recording((), Layout(CF32, [(0, start)]), stored, frames.sample_rate_hz, metadata)
 
 
-@dataclass
-class Copy:
-    """A recording being written. Whatever is not written over stays as it was."""
-
-    layout: Layout
-    file: IO[bytes]
-    annotations: Iterable[dict[str, Any]] = ()
-    """To add if the format is SigMF, sorted by position."""
-
-
 @contextmanager
 def copy_of(recording: Recording, path: Path, *, overwrite: bool) -> Iterator[Copy]:
     """Copies `recording` to `path`, which appears when the block ends without an error."""
-    sample_type = stored_type(path, recording)
-    with staged(files_of(path), overwrite=overwrite, inputs=recording.paths) as stand_ins:
-        data = stand_ins[0].with_suffix(DATA) if path.suffix == ARCHIVE else stand_ins[0]
-        with data.open("w+b") as file:
-            copy = Copy(_copy_samples(recording, file, sample_type, path.suffix.lower()), file)
-            yield copy
-        if path.suffix in SIGMF_SUFFIXES:
-            write_metadata(data.with_suffix(META), data, recording, sample_type, copy.annotations)
-        if path.suffix == ARCHIVE:
-            with tarfile.open(stand_ins[0], "w", format=tarfile.PAX_FORMAT) as archive:
-                for part in (data, data.with_suffix(META)):
-                    archive.add(part, f"{path.stem}/{part.name}", filter=_anonymous)
+    if isinstance(writer := _writer(path, recording), ArrayWriter):
+        raise InvalidInput(f"{path} would hold separate frames, not a recording")
+    sample_type = writer.sample_type(path, recording.layout.sample_type)
+    with (
+        staged(writer.files(path), overwrite=overwrite, inputs=recording.paths) as stand_ins,
+        writer.copy(recording, stand_ins, sample_type) as copy,
+    ):
+        yield copy
 
 
-def stored_type(path: Path, recording: Recording | None) -> SampleType:
-    """The recording's own type if the format allows it. Raises if `path` names no format."""
-    own, suffix = recording.layout.sample_type if recording else CF32, path.suffix.lower()
-    if path.suffix in SIGMF_SUFFIXES:
-        return own
-    if suffix in ARRAY_SUFFIXES:
-        return CF32
-    if suffix == ".wav":
-        return own if own.name in WAV_TYPES else CF32
-    if suffix[1:] in RAW_NAMES:
-        named = raw_type(suffix)
-        return own if own.name == named.name else named
-    if recording and recording.paths and suffix == recording.paths[-1].suffix.lower():
-        return own
-    raise InvalidInput(
-        f"the name {path} does not say what format to write; "
-        "end it in .sigmf-meta, .sigmf, .npz, .npy, .mat, .wav, .cf32, .cs16, .cs8 or .cu8"
+def _writer(path: Path, source: Source | None) -> ArrayWriter | RecordingWriter:
+    suffix = suffix_of(path)
+    chosen = BY_SUFFIX.get(suffix)
+    if not chosen and isinstance(source, Recording) and suffix in map(suffix_of, source.paths[-1:]):
+        chosen = RAW  # The user has stated what that suffix holds.
+    if chosen and chosen.write:
+        return chosen.write
+    written = ", ".join(f".{each.suffixes[0]}" for each in FORMATS if each.write)
+    cause = (
+        f"iqduel only reads .{suffix}"
+        if chosen
+        else f"the name {path} does not say what format to write"
     )
-
-
-def _copy_samples(
-    recording: Recording, file: IO[bytes], sample_type: SampleType, suffix: str
-) -> Layout:
-    layout, count = recording.layout, recording.sample_count
-    with recording.open() as source:
-        if suffix == ".wav" and [suffix] == [p.suffix.lower() for p in recording.paths]:
-            shutil.copyfileobj(source, file)  # With every header, and KiwiSDR's time stamps.
-            return layout
-        if suffix == ".wav":
-            file.write(wav_header(sample_type, count, recording.sample_rate_hz))
-        copied = Layout(sample_type, [(file.tell(), count)])
-        for start in range(0, count, _SAMPLES_AT_ONCE):
-            stored = layout.read_bytes(source, start, min(_SAMPLES_AT_ONCE, count - start))
-            file.write(
-                stored
-                if sample_type == layout.sample_type
-                else _convert(stored, layout.sample_type, sample_type)
-            )
-    return copied
-
-
-def _convert(stored: bytes, old: SampleType, new: SampleType) -> bytes:
-    samples = old.decode(stored)
-    peak = np.abs(samples.view(np.float32)).max()
-    if new.step and not peak <= 1:
-        raise InvalidInput(
-            f"the samples reach {peak:.3g}, and {new.name} holds up to 1; "
-            "scale them down, or write a float format"
-        )
-    return new.encode(samples)
-
-
-def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-    return member
+    raise InvalidInput(f"{cause}; end it in {written}, .cs16, .cs8 or .cu8")

@@ -4,9 +4,10 @@ from iqduel.bursts.front_end import Overrides, tuned_bursts
 from iqduel.bursts.judge import JUDGED_FRAMES
 from iqduel.card import Card
 from iqduel.errors import InvalidInput
+from iqduel.files.format import Source
 from iqduel.files.recording import Recording
 from iqduel.frames import Array, Frames, join
-from iqduel.pipeline.sources import Source, burst_recording
+from iqduel.pipeline.sources import burst_recording
 
 _MAX_FRAMES = 20_000
 

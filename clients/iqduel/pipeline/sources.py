@@ -4,11 +4,9 @@ from pathlib import Path
 
 from iqduel.bursts.front_end import Overrides
 from iqduel.errors import InvalidInput
-from iqduel.files.data_set import DataSet
+from iqduel.files.format import Source
 from iqduel.files.reading import open_file
 from iqduel.files.recording import Recording
-
-Source = Recording | DataSet
 
 
 def opened(source: Source | str | Path) -> Source:
