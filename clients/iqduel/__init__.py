@@ -1,5 +1,6 @@
 """Classify, perturb and guard radio IQ frames. Importing this does not import TensorFlow."""
 
+from iqduel import pipeline
 from iqduel.bursts.front_end import Overrides
 from iqduel.bursts.judge import Burst, judge_bursts
 from iqduel.card import Card
@@ -13,7 +14,7 @@ from iqduel.errors import (
     TooLarge,
     Unavailable,
 )
-from iqduel.files.reading import open_recording, read
+from iqduel.files.reading import open_file, open_recording, read
 from iqduel.files.writing import write
 from iqduel.frames import Frames
 from iqduel.results import Classified, Perturbed, Screened
@@ -47,7 +48,9 @@ __all__ = [
     "connect",
     "judge_bursts",
     "local",
+    "open_file",
     "open_recording",
+    "pipeline",
     "read",
     "simulate",
     "write",

@@ -49,6 +49,12 @@ class Burst:
     flagged_share: float | None
     tuner: Tuner = field(repr=False)
 
+    def as_row(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in BURST_FIELDS}
+
+
+BURST_FIELDS = [name for name in Burst.__annotations__ if name != "tuner"]
+
 
 def judge_bursts(
     duel: Duel,

@@ -13,9 +13,8 @@ from typer import Option
 
 from iqduel.bursts.front_end import Overrides
 from iqduel.errors import InvalidInput
-from iqduel.files.data_set import DataSet
+from iqduel.files.format import Source
 from iqduel.files.reading import open_file, read
-from iqduel.files.recording import Recording
 from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel, connect
 from iqduel.rpc.local import local
@@ -80,7 +79,7 @@ class Reading:
     only_classes: Annotated[str | None, Option(help="Keep only these classes: A,B.")] = None
     only_snr_db: Annotated[str | None, Option(help="Keep only this SNR, or a range: 0:18.")] = None
 
-    def open(self, path: Path) -> Recording | DataSet:
+    def open(self, path: Path) -> Source:
         return open_file(path, **self._keywords())
 
     def read(self, path: Path, frame_length: int | None) -> Frames:
@@ -110,18 +109,9 @@ class Tuning:
     bandwidth_hz: Annotated[float | None, Option(help="The signal's bandwidth.")] = None
     symbol_rate: Annotated[float | None, Option(help="The signal's symbols a second.")] = None
 
-    @property
-    def overrides(self) -> Overrides:
-        return Overrides(self.offset_hz, self.bandwidth_hz, self.symbol_rate)
-
-    def applies_to(self, source: object) -> bool:
-        if isinstance(source, Recording) and not (self.frames or source.frame_length):
-            return True
-        if self.overrides != Overrides():
-            raise InvalidInput(
-                "offset, bandwidth and symbol rate apply only to the bursts of a recording"
-            )
-        return False
+    def keywords(self) -> dict[str, Any]:
+        overrides = Overrides(self.offset_hz, self.bandwidth_hz, self.symbol_rate)
+        return {"frames": self.frames, "overrides": overrides}
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,17 +1,24 @@
-"""`iqduel classify`, `perturb` and `screen`: each picks frames, bursts or a live stream."""
+"""`iqduel classify`, `perturb` and `screen`.
 
+Each checks its outputs first, since a private stack takes seconds to start.
+"""
+
+import io
+import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, BinaryIO
 
 from typer import Argument, Option
 
-from iqduel.cli import by_burst, by_frame, live
+from iqduel import pipeline
 from iqduel.cli import options as opt
-from iqduel.cli.destinations import Destinations, check_outputs
 from iqduel.cli.options import Reading, Stack, Tuning, expanded
-from iqduel.cli.service_options import Attacking, Screening
+from iqduel.cli.printing import note, progress_bar
+from iqduel.cli.service_options import AttackFlags, GuardFlags
+from iqduel.cli.summaries import note_pipe, print_summary
 from iqduel.errors import InvalidInput
-from iqduel.files.recording import Recording
+from iqduel.pipeline.sources import burst_recording
 
 File = Annotated[Path, Argument(help="A recording or a data set.")]
 FileOrPipe = Annotated[
@@ -21,31 +28,41 @@ _OUTPUT = Option("--output", "-o", help="The extension names the format. - is st
 _PIPE = Path("-")
 
 
+@dataclass(frozen=True)
+class FindingsFiles:
+    csv: Annotated[Path | None, Option(help="Write a row for each frame or burst.")] = None
+    annotations: Annotated[
+        Path | None, Option(help="Write a SigMF copy of the input, annotated.")
+    ] = None
+    picture: Annotated[
+        Path | None, Option(help="Write a spectrogram of the bursts: .png, .svg or .pdf.")
+    ] = None
+    overwrite: opt.Overwrite = False
+
+
 @expanded
 def classify(
     file: File,
     model: opt.Model,
     reading: Reading,
     tuning: Tuning,
-    destinations: Destinations,
+    files: FindingsFiles,
     stack: Stack,
     as_json: opt.Json = False,
 ) -> None:
     """Name the modulation of each frame of a data set, or each burst of a recording."""
-    source = reading.open(file)
-    destinations.check(source, None, bursts=tuning.applies_to(source))
-    with stack.open() as duel:
-        if isinstance(source, Recording) and tuning.applies_to(source):
-            by_burst.judge(duel, source, model, tuning.overrides, {}, None, destinations, as_json)
-        else:
-            by_frame.classify(duel, source, model, destinations, as_json)
+    source, outputs = reading.open(file), pipeline.Outputs(**vars(files))
+    outputs.check(source, bursts=bool(burst_recording(source, **tuning.keywords())))
+    with stack.open() as duel, progress_bar("classifying") as bar:
+        found = pipeline.classify(duel, source, model, outputs, progress=bar, **tuning.keywords())
+    print_summary(found, as_json)
 
 
 @expanded
 def perturb(
     file: FileOrPipe,
     model: opt.Model,
-    attacking: Attacking,
+    attack: AttackFlags,
     reading: Reading,
     stack: Stack,
     output: Annotated[Path | None, _OUTPUT] = None,
@@ -53,55 +70,72 @@ def perturb(
     as_json: opt.Json = False,
 ) -> None:
     """Add an adversarial perturbation to every frame."""
-    options = attacking.keywords()
-    if _is_live(file, output, as_json):
+    options = attack.keywords()
+    if pipe := _pipe(file, output, as_json):
+        reader, writer = pipe
         with stack.open() as duel:
-            live.perturb(duel, model, reading, options)
+            note_pipe(
+                pipeline.perturb_pipe(duel, reader, writer, model, **_raw(reading), **options)
+            )
         return
     if output is None:
         raise InvalidInput("give -o with a name for the perturbed samples")
     source = reading.open(file)
-    check_outputs(source, [output], [], overwrite)
-    with stack.open() as duel:
-        by_frame.perturb(duel, source, model, options, output, overwrite, as_json)
+    pipeline.Outputs(output, overwrite=overwrite).check(source, bursts=False)
+    with stack.open() as duel, progress_bar("perturbing") as bar:
+        sent = pipeline.perturb(
+            duel, source, model, output, overwrite=overwrite, progress=bar, **options
+        )
+    if dropped := sent.dropped_samples:
+        note(f"{output} holds whole frames only, so {dropped} leftover samples are not in it")
+    print_summary(sent, as_json)
 
 
 @expanded
 def screen(
     file: FileOrPipe,
     model: opt.Model,
-    screening: Screening,
+    guard: GuardFlags,
     reading: Reading,
     tuning: Tuning,
-    destinations: Destinations,
+    files: FindingsFiles,
     stack: Stack,
     output: Annotated[Path | None, _OUTPUT] = None,
     as_json: opt.Json = False,
 ) -> None:
     """Flag attacked frames or bursts, and restore them."""
-    options = screening.keywords()
-    if _is_live(file, output, as_json or destinations != Destinations()):
-        tuning.applies_to(None)
+    options = guard.keywords()
+    if pipe := _pipe(file, output, as_json or files != FindingsFiles()):
+        burst_recording(None, **tuning.keywords())
+        reader, writer = pipe
         with stack.open() as duel:
-            live.screen(duel, model, reading, options)
+            note_pipe(pipeline.screen_pipe(duel, reader, writer, model, **_raw(reading), **options))
         return
-    source = reading.open(file)
-    destinations.check(source, output, bursts=tuning.applies_to(source))
-    with stack.open() as duel:
-        duel.guarded_card(model)
-        if isinstance(source, Recording) and tuning.applies_to(source):
-            by_burst.judge(
-                duel, source, model, tuning.overrides, options, output, destinations, as_json
-            )
-        else:
-            by_frame.screen(duel, source, model, options, output, destinations, as_json)
+    source, outputs = reading.open(file), pipeline.Outputs(output, **vars(files))
+    outputs.check(source, bursts=bool(burst_recording(source, **tuning.keywords())))
+    with stack.open() as duel, progress_bar("screening") as bar:
+        options |= tuning.keywords()
+        found = pipeline.screen(duel, source, model, outputs, progress=bar, **options)
+    print_summary(found, as_json)
 
 
-def _is_live(file: Path, output: Path | None, other_outputs: bool) -> bool:
-    if file == _PIPE and output in (None, _PIPE) and not other_outputs:
-        return True
-    if _PIPE in (file, output):
+def _pipe(file: Path, output: Path | None, other_outputs: bool) -> tuple[BinaryIO, BinaryIO] | None:
+    """Standard input and output, if the command asks for a live stream."""
+    if _PIPE not in (file, output):
+        return None
+    if file != _PIPE or output not in (None, _PIPE) or other_outputs:
         raise InvalidInput(
             "a live stream goes from standard input to standard output and nowhere else: use - -o -"
         )
-    return False
+    if sys.stdout.isatty():
+        raise InvalidInput("standard output is a terminal; send the samples to a pipe or a file")
+    # Unbuffered, because a thread that waits on a buffer's lock would hold up the exit.
+    return io.FileIO(0, closefd=False), sys.stdout.buffer
+
+
+def _raw(reading: Reading) -> dict[str, Any]:
+    return {
+        "format": reading.format or "cf32",
+        "sample_rate_hz": reading.sample_rate,
+        "notify": note,
+    }

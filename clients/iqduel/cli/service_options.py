@@ -51,13 +51,13 @@ def _group(hints: dict[str, Any]) -> type:
 
 if TYPE_CHECKING:
 
-    class Attacking:
+    class AttackFlags:
         def keywords(self) -> dict[str, Any]: ...
 
-    Screening = Attacking
+    GuardFlags = AttackFlags
 else:
-    Attacking = _group(
+    AttackFlags = _group(
         {name: hint for name, hint in AttackOptions.__annotations__.items() if name != "channel"}
         | {_CHANNEL[name]: hint for name, hint in ChannelOptions.__annotations__.items()}
     )
-    Screening = _group(ScreenOptions.__annotations__)
+    GuardFlags = _group(ScreenOptions.__annotations__)

@@ -1,1 +1,28 @@
-"""A file or stream, through a service, to a file or stream."""
+"""A file or a stream, through a service, to a file or a stream: all that the commands do."""
+
+from iqduel.pipeline.files import classify, perturb, screen
+from iqduel.pipeline.outputs import Outputs
+from iqduel.pipeline.pipes import perturb_pipe, screen_pipe
+from iqduel.pipeline.reports import (
+    BurstReport,
+    ClassifyReport,
+    FrameReport,
+    PerturbReport,
+    PipeReport,
+    ScreenReport,
+)
+
+__all__ = [
+    "BurstReport",
+    "ClassifyReport",
+    "FrameReport",
+    "Outputs",
+    "PerturbReport",
+    "PipeReport",
+    "ScreenReport",
+    "classify",
+    "perturb",
+    "perturb_pipe",
+    "screen",
+    "screen_pipe",
+]

@@ -7,6 +7,8 @@ from iqduel.errors import InvalidInput
 from iqduel.files.format import Source
 from iqduel.files.reading import open_file
 from iqduel.files.recording import Recording
+from iqduel.files.sample_types import SampleType
+from iqduel.v1.options import AttackOptions
 
 
 def opened(source: Source | str | Path) -> Source:
@@ -24,3 +26,13 @@ def burst_recording(
             "offset, bandwidth and symbol rate apply only to the bursts of a recording"
         )
     return None
+
+
+def within_full_scale(options: AttackOptions, stored_as: SampleType) -> AttackOptions:
+    """`options`, with a peak limit if the samples will be stored as integers."""
+    limit = options.get("peak_limit")
+    return (
+        {**options, "peak_limit": min(1.0 if limit is None else limit, 1.0)}
+        if stored_as.step
+        else options
+    )

@@ -29,7 +29,7 @@ def calibrate(
 
     revision = Revision(open_store(store), model)
     card = revision.model.card
-    captures = [sample_frames(s, card, tuning.frames, tuning.overrides) for s in sources]
+    captures = [sample_frames(s, card, **tuning.keywords()) for s in sources]
     version = recalibrate(revision, captures, ", ".join(path.name for path in data))
     facts = {"model": version.name, "version": version.number, "frames": sum(map(len, captures))}
     report(facts, as_json)

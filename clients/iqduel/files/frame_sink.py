@@ -18,7 +18,7 @@ _FRAMES_AT_ONCE = 4096
 
 
 @dataclass
-class Output:
+class FrameSink:
     """Starts as the input. Only the frames that are `put` change."""
 
     sample_type: SampleType = CF32
@@ -43,15 +43,15 @@ class Output:
 
 
 @contextmanager
-def output_for(source: Source, path: Path, *, overwrite: bool) -> Iterator[Output]:
+def sink_for(source: Source, path: Path, *, overwrite: bool) -> Iterator[FrameSink]:
     """`path` appears when the block ends without an error."""
     if holds_whole_frames(path):
-        yield (output := Output())
-        frames = join(output.blocks)
+        yield (sink := FrameSink())
+        frames = join(sink.blocks)
         write_arrays(path, frames, overwrite=overwrite, silent=CF32.silent(frames.samples))
         return
     if isinstance(source, DataSet):
         frames = join(frames for _, frames in source.blocks(None, _FRAMES_AT_ONCE))
         source = replace(as_recording(frames), paths=source.paths)
     with copy_of(source, path, overwrite=overwrite) as copy:
-        yield Output(copy.layout.sample_type, copy)
+        yield FrameSink(copy.layout.sample_type, copy)

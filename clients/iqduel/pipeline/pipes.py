@@ -1,22 +1,26 @@
-"""Raw IQ from standard input, through a service, to standard output."""
+"""Raw IQ from one binary stream, through a service, to another."""
 
-import os
-import sys
+import io
 import time
+import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO, Unpack
 
 import numpy as np
 
 from iqduel.card import Card
-from iqduel.cli.options import Reading
-from iqduel.cli.printing import note
-from iqduel.errors import BadFrame, InvalidInput
+from iqduel.errors import BadFrame
 from iqduel.files.raw import raw_type
 from iqduel.frames import Array, Frames
+from iqduel.pipeline.reports import PipeReport
+from iqduel.pipeline.sources import within_full_scale
 from iqduel.results import Perturbed, Screened
 from iqduel.rpc.duel import Duel
+from iqduel.v1.options import AttackOptions, ScreenOptions
+
+Notify = Callable[[str], None]
+"""Told, in a sentence, of what the user should know while the stream runs."""
 
 _MAX_BLOCK_SAMPLES = 1 << 15
 _MAX_LAG_S = 2.0
@@ -26,15 +30,18 @@ _NOTICE_EVERY_S = 30.0
 class _Pipe:
     """Every sample comes out, in order. A slow service holds the sender back."""
 
-    def __init__(self, reading: Reading, card: Card) -> None:
-        card.check_sample_rate(reading.sample_rate)
-        if sys.stdout.isatty():
-            raise InvalidInput(
-                "standard output is a terminal; send the samples to a pipe or a file"
-            )
-        self.sample_type = raw_type(reading.format or "cf32")
-        self.counts: Counter[str] = Counter()
-        self._rate, self._length = reading.sample_rate, card.frame_length
+    def __init__(
+        self, reader: BinaryIO, writer: BinaryIO, card: Card, format: str,
+        sample_rate_hz: float | None, notify: Notify,
+    ) -> None:  # fmt: skip
+        card.check_sample_rate(sample_rate_hz)
+        # A buffered reader's `read` would wait for a whole block.
+        self._read_some = reader.read1 if isinstance(reader, io.BufferedIOBase) else reader.read
+        self._writer, self._notify = writer, notify
+        self.sample_type = raw_type(format)
+        self.frames = 0
+        self.verdict_counts: Counter[str] = Counter()
+        self._rate, self._length = sample_rate_hz, card.frame_length
         self._sent: deque[tuple[bytes, Array]] = deque()
         self._leftover = b""
         self._busy_since, self._busy_samples, self._next_notice = time.monotonic(), 0, 0.0
@@ -43,8 +50,9 @@ class _Pipe:
         self,
         serve: Callable[[Iterable[Frames]], Iterable[Any]],
         finish: Callable[[Any, Array, Array], Array],
-    ) -> None:
+    ) -> PipeReport:
         """`finish(result, clean, silent)` gives the samples to write for a block."""
+        silent_frames = 0
         for result in serve(self._blocks()):
             stored, silent = self._sent.popleft()
             clean = self.sample_type.decode(stored).reshape(-1, self._length)
@@ -55,11 +63,10 @@ class _Pipe:
                 self.sample_type.encode(samples[changed]), np.uint8
             ).reshape(-1, out.shape[1])
             self._write(out.tobytes())
-            self.counts.update(frames=len(clean), silent=int(silent.sum()))
+            self.frames, silent_frames = self.frames + len(clean), silent_frames + int(silent.sum())
         self._write(self._leftover)
-        summary = ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count)
         leftover = len(self._leftover) // self.sample_type.size
-        note(f"{summary or 'no frames'}; {leftover} leftover samples passed through unchanged")
+        return PipeReport(self.frames, silent_frames, leftover, dict(self.verdict_counts))
 
     def _blocks(self) -> Iterator[Frames]:
         """As many whole frames as have arrived, so none waits for a block to fill."""
@@ -77,7 +84,7 @@ class _Pipe:
 
     def _read(self, size: int) -> bytes:
         before = time.monotonic()
-        data = os.read(sys.stdin.fileno(), size)
+        data = self._read_some(size)
         now = time.monotonic()
         if now - before > 0.002:  # We waited for the sender, so we are keeping up.
             self._busy_since, self._busy_samples = now, 0
@@ -87,7 +94,7 @@ class _Pipe:
             and now > self._next_notice
         ):
             speed = self._busy_samples / busy_s
-            note(
+            self._notify(
                 f"cannot keep up: {speed:,.0f} samples a second get through, "
                 "and the sender is being held back"
             )
@@ -96,32 +103,55 @@ class _Pipe:
         return data
 
     def _write(self, data: bytes) -> None:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        while data:  # An unbuffered writer may take only part of it.
+            data = data[self._writer.write(data) :]
+        self._writer.flush()
 
 
-def perturb(duel: Duel, model: str, reading: Reading, options: dict[str, Any]) -> None:
-    pipe = _Pipe(reading, duel.listed_card(model, "perturbation"))
-    if pipe.sample_type.step:
-        options = {**options, "peak_limit": min(options.get("peak_limit", 1.0), 1.0)}
+def perturb_pipe(
+    duel: Duel,
+    reader: BinaryIO,
+    writer: BinaryIO,
+    model: str,
+    *,
+    format: str = "cf32",
+    sample_rate_hz: float | None = None,
+    notify: Notify = warnings.warn,
+    **options: Unpack[AttackOptions],
+) -> PipeReport:
+    """Runs until `reader` ends. Silent frames and leftover samples pass through unchanged."""
+    card = duel.listed_card(model, "perturbation")
+    pipe = _Pipe(reader, writer, card, format, sample_rate_hz, notify)
+    options = within_full_scale(options, pipe.sample_type)
 
     def finish(result: Perturbed, clean: Array, silent: Array) -> Array:
         if bad := [row for row in result.errors if not silent[row]]:
-            raise BadFrame(pipe.counts["frames"] + bad[0], result.errors[bad[0]])
+            raise BadFrame(pipe.frames + bad[0], result.errors[bad[0]])
         return pipe.sample_type.store_change(clean, result.samples)
 
-    pipe.run(lambda blocks: duel.perturb_stream(blocks, model, strict=False, **options), finish)
+    return pipe.run(lambda each: duel.perturb_stream(each, model, strict=False, **options), finish)
 
 
-def screen(duel: Duel, model: str, reading: Reading, options: dict[str, Any]) -> None:
-    pipe = _Pipe(reading, duel.guarded_card(model))
+def screen_pipe(
+    duel: Duel,
+    reader: BinaryIO,
+    writer: BinaryIO,
+    model: str,
+    *,
+    format: str = "cf32",
+    sample_rate_hz: float | None = None,
+    notify: Notify = warnings.warn,
+    **options: Unpack[ScreenOptions],
+) -> PipeReport:
+    """Runs until `reader` ends. Rejected frames come out as zeros."""
+    pipe = _Pipe(reader, writer, duel.guarded_card(model), format, sample_rate_hz, notify)
 
     def finish(result: Screened, _clean: Array, silent: Array) -> Array:
-        if "unfamiliar" in result.verdicts and not pipe.counts["unfamiliar"]:
-            note(
+        if "unfamiliar" in result.verdicts and not pipe.verdict_counts["unfamiliar"]:
+            notify(
                 "some frames are unlike anything that the model knows; they pass through unchanged"
             )
-        pipe.counts.update(result.verdicts[~silent].tolist())
+        pipe.verdict_counts.update(result.verdicts[~silent].tolist())
         return result.samples
 
-    pipe.run(lambda blocks: duel.screen_stream(blocks, model, strict=False, **options), finish)
+    return pipe.run(lambda each: duel.screen_stream(each, model, strict=False, **options), finish)

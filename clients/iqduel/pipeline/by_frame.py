@@ -1,42 +1,45 @@
 """Streams a file's frames through a service."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from iqduel.card import Card
-from iqduel.cli.destinations import Destinations
-from iqduel.cli.printing import note, progress_bars, report
 from iqduel.errors import BadFrame
-from iqduel.files.data_set import DataSet
 from iqduel.files.findings import Findings, frame_annotations, with_gaps
-from iqduel.files.outputs import output_for
+from iqduel.files.format import Source
+from iqduel.files.frame_sink import sink_for
 from iqduel.files.recording import Recording
 from iqduel.files.sample_types import CF32
 from iqduel.frames import Array, Frames, psr_db
+from iqduel.pipeline.outputs import Outputs
+from iqduel.pipeline.reports import ClassifyReport, PerturbReport, Progress, ScreenReport
+from iqduel.pipeline.sources import within_full_scale
 from iqduel.results import Classified, Perturbed, Screened
 from iqduel.rpc.duel import Duel
+from iqduel.v1.options import AttackOptions, ScreenOptions
 
 Result = TypeVar("Result", Classified, Perturbed, Screened)
-Source = Recording | DataSet
 
 
 class _Pass:
     """One pass over a file. Silent frames are set aside if it allows them; bad frames stop it."""
 
-    def __init__(self, source: Source, card: Card) -> None:
-        self.source, self.card = source, card
+    def __init__(self, source: Source, card: Card, progress: Progress) -> None:
+        card.check_sample_rate(source.sample_rate_hz)
+        self.source, self.card, self._progress = source, card, progress
         self.findings = Findings()
         self.frames = source.frame_count(card.frame_length)
         self.sample_count = self.frames * card.frame_length
         self._silent = self._labelled = self._right = 0
         if isinstance(source, Recording):
             self.sample_count = source.sample_count
+        self.leftover_samples = self.sample_count - self.frames * card.frame_length
 
     def run(
         self, serve: Callable[[Iterable[Frames]], Iterable[Result]], samples_a_block: int
@@ -60,16 +63,13 @@ class _Pass:
                 )
 
         done = 0
-        with progress_bars() as progress:
-            task = progress.add_task("frames", total=self.frames)
-            for result in serve(blocks()):
-                start, frames, silent = sent.popleft()
-                if bad := [row for row in result.errors if not silent[row]]:
-                    raise BadFrame(done + bad[0], result.errors[bad[0]])
-                yield start, frames, silent, result
-                self._silent += int(silent.sum())
-                done += len(frames)
-                progress.update(task, completed=done)
+        for result in serve(blocks()):
+            start, frames, silent = sent.popleft()
+            if bad := [row for row in result.errors if not silent[row]]:
+                raise BadFrame(done + bad[0], result.errors[bad[0]])
+            yield start, frames, silent, result
+            self._silent += int(silent.sum())
+            self._progress(done := done + len(frames), self.frames)
 
     def record(self, start: int, frames: Frames, label: Array, **columns: Array) -> None:
         length = self.card.frame_length
@@ -84,23 +84,17 @@ class _Pass:
             self._labelled += int(np.sum(frames.labels != ""))
             self._right += int(np.sum((self.card.spell(frames.labels) == label) & (label != "")))
 
-    def facts(self) -> dict[str, Any]:
-        return {
-            "frames": self.frames,
-            "silent_frames": self._silent or None,
-            "leftover_samples": self.sample_count - self.frames * self.card.frame_length or None,
-            "accuracy": self._right / self._labelled if self._labelled else None,
-            "label_counts": self.counts("label"),
-        }
-
-    def counts(self, column: str) -> dict[str, int]:
-        return dict(Counter(filter(None, self.findings[column])).most_common())
+    def summary(self) -> tuple[Array, Array, int, int, float | None]:
+        """The fields of a `FrameReport`."""
+        accuracy = self._right / self._labelled if self._labelled else None
+        starts, labels = self.findings["sample_start"], self.findings["label"]
+        return starts, labels, self._silent, self.leftover_samples, accuracy
 
 
 def classify(
-    duel: Duel, source: Source, model: str, destinations: Destinations, as_json: bool
-) -> None:
-    job = _Pass(source, duel.card(model))
+    duel: Duel, source: Source, model: str, outputs: Outputs, progress: Progress
+) -> ClassifyReport:
+    job = _Pass(source, duel.card(model), progress)
 
     def serve(blocks: Iterable[Frames]) -> Iterator[Classified]:
         return (duel.classify(frames, model, strict=False) for frames in blocks)
@@ -108,28 +102,23 @@ def classify(
     for start, frames, _, result in job.run(serve, 1 << 20):
         job.record(start, frames, result.labels, confidence=result.probabilities.max(axis=1))
     headings = "sample_start", "sample_count", "label", "confidence"
-    destinations.write(source, headings, job.findings, frame_annotations(job.findings))
-    report(
-        job.facts(),
-        as_json,
-        {"labels": job.findings["label"], "confidences": job.findings["confidence"]},
-    )
+    outputs.write_findings(source, headings, job.findings, frame_annotations(job.findings))
+    return ClassifyReport(*job.summary(), job.findings["confidence"])
 
 
 def perturb(
     duel: Duel,
     source: Source,
     model: str,
-    options: dict[str, Any],
     path: Path,
     overwrite: bool,
-    as_json: bool,
-) -> None:
-    job = _Pass(source, duel.listed_card(model, "perturbation"))
-    with output_for(source, path, overwrite=overwrite) as output:
+    progress: Progress,
+    options: AttackOptions,
+) -> PerturbReport:
+    job = _Pass(source, duel.listed_card(model, "perturbation"), progress)
+    with sink_for(source, path, overwrite=overwrite) as output:
         stored_as = output.sample_type
-        if stored_as.step:
-            options = {**options, "peak_limit": min(options.get("peak_limit", 1.0), 1.0)}
+        options = within_full_scale(options, stored_as)
         for start, frames, silent, result in job.run(
             lambda blocks: duel.perturb_stream(blocks, model, strict=False, **options), 1 << 15
         ):
@@ -149,28 +138,17 @@ def perturb(
                 succeeded=succeeded & ~silent,
                 psr_db=psr,
             )
-    facts, psr, succeeded = job.facts(), job.findings["psr_db"], job.findings["succeeded"]
-    if output.copy is None and facts["leftover_samples"]:
-        note(
-            f"{path} holds whole frames only, "
-            f"so {facts['leftover_samples']} leftover samples are not in it"
-        )
-    tried = ~np.isnan(psr)
-    facts["success_rate"] = succeeded[tried].mean() if tried.any() else None
-    facts["max_psr_db"] = round(float(psr[tried].max()), 2) if tried.any() else None
-    report(facts, as_json, {"labels": job.findings["label"], "succeeded": succeeded, "psr_db": psr})
+    dropped = job.leftover_samples if output.copy is None else 0
+    return PerturbReport(*job.summary(), job.findings["psr_db"], job.findings["succeeded"], dropped)
 
 
 def screen(
-    duel: Duel, source: Source, model: str, options: dict[str, Any], path: Path | None,
-    destinations: Destinations, as_json: bool,
-) -> None:  # fmt: skip
-    job = _Pass(source, duel.card(model))
-    with (
-        output_for(source, path, overwrite=destinations.overwrite)
-        if path
-        else nullcontext() as output
-    ):
+    duel: Duel, source: Source, model: str, outputs: Outputs, progress: Progress,
+    options: ScreenOptions,
+) -> ScreenReport:  # fmt: skip
+    job, path = _Pass(source, duel.card(model), progress), outputs.samples
+    sink = sink_for(source, Path(path), overwrite=outputs.overwrite) if path else nullcontext()
+    with sink as output:
         for start, frames, silent, result in job.run(
             lambda blocks: duel.screen_stream(blocks, model, strict=False, **options), 1 << 17
         ):
@@ -182,18 +160,12 @@ def screen(
             output.annotate(frame_annotations(with_gaps(job.findings, job.sample_count)))
         headings = "sample_start", "sample_count", "label", "verdict", "origin"
         rows, notes = (with_gaps(job.findings, job.sample_count) for _ in range(2))
-        destinations.write(source, headings, rows, frame_annotations(notes))
-    facts = job.facts() | {
-        "verdict_counts": job.counts("verdict"),
-        "origin_counts": job.counts("origin"),
-    }
-    report(
-        facts, as_json, {f"{name}s": job.findings[name] for name in ("label", "verdict", "origin")}
-    )
+        outputs.write_findings(source, headings, rows, frame_annotations(notes))
+    return ScreenReport(*job.summary(), job.findings["verdict"], job.findings["origin"])
 
 
 def _outcome(
-    duel: Duel, model: str, clean: Frames, stored: Array, options: dict[str, Any]
+    duel: Duel, model: str, clean: Frames, stored: Array, options: AttackOptions
 ) -> tuple[Array, Array]:
     """The labels of `stored`, and whether each is a success, as the perturbation service judges."""
     card = duel.card(model)

@@ -1,0 +1,73 @@
+"""Prints what a pipeline returned."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from iqduel.cli.printing import note, print_json, print_table, report
+from iqduel.frames import Array
+from iqduel.pipeline import (
+    BurstReport,
+    ClassifyReport,
+    FrameReport,
+    PerturbReport,
+    PipeReport,
+    ScreenReport,
+)
+
+_PLACES = {
+    True: ("start_s", "duration_s", "offset_hz", "bandwidth_hz", "symbol_rate_hz"),
+    False: ("sample_start", "sample_count", "symbol_samples"),
+}
+
+
+def print_summary(found: FrameReport | BurstReport, as_json: bool) -> None:
+    if isinstance(found, BurstReport):
+        _print_bursts(found, as_json)
+        return
+    facts: dict[str, Any] = {
+        "frames": len(found.labels),
+        "silent_frames": found.silent_frames or None,
+        "leftover_samples": found.leftover_samples or None,
+        "accuracy": found.accuracy,
+        "label_counts": _counts(found.labels),
+    }
+    details = {"labels": found.labels}
+    match found:
+        case ClassifyReport():
+            details["confidences"] = found.confidences
+        case PerturbReport():
+            facts["success_rate"] = found.success_rate
+            tried = found.success_rate is not None
+            facts["max_psr_db"] = round(float(np.nanmax(found.psr_db)), 2) if tried else None
+            details |= {"succeeded": found.succeeded, "psr_db": found.psr_db}
+        case ScreenReport():
+            facts["verdict_counts"] = _counts(found.verdicts)
+            facts["origin_counts"] = _counts(found.origins)
+            details |= {"verdicts": found.verdicts, "origins": found.origins}
+    report(facts, as_json, details)
+
+
+def note_pipe(passed: PipeReport) -> None:
+    counts = {"frames": passed.frames, **passed.verdict_counts, "silent": passed.silent_frames}
+    summary = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    leftover = passed.leftover_samples
+    note(f"{summary or 'no frames'}; {leftover} leftover samples passed through unchanged")
+
+
+def _print_bursts(found: BurstReport, as_json: bool) -> None:
+    rows = [burst.as_row() for burst in found.bursts]
+    if as_json:
+        facts = {"sample_count": found.sample_count, "sample_rate_hz": found.sample_rate_hz}
+        print_json({**facts, "bursts": rows})
+    elif rows:
+        shown = [*_PLACES[bool(found.sample_rate_hz)], "label", "confidence", "verdict", "origin"]
+        headings = [name.replace("_", " ") for name in shown]
+        print_table(headings, ([row[name] for name in shown] for row in rows))
+    else:
+        print("No bursts stand above the noise. --frames judges every frame regardless.")
+
+
+def _counts(names: Array) -> dict[str, int]:
+    return dict(Counter(filter(None, names)).most_common())
