@@ -15,8 +15,8 @@ from typing import Any
 import iqduel
 from common import SEED, parser, table
 from iqduel.cli.options import store_path
-from iqduel.load.runner import Plan, run_load
-from iqduel.load.targets import target_for
+from iqduel.load.runner import LoadSchedule, run_load
+from iqduel.load.workloads import workload_for
 from iqduel_services.serving.probe import is_serving
 
 MODEL = "fixed-cnn"
@@ -55,11 +55,11 @@ class Stack:
                 raise TimeoutError(f"the {service} service did not start")
             time.sleep(0.1)
 
-    def load(self, service: str, batch: int, plan: Plan) -> dict[str, Any]:
+    def load(self, service: str, batch: int, schedule: LoadSchedule) -> dict[str, Any]:
         return run_load(
             self.duel.connections[service],
-            target_for(self.duel, service, MODEL, batch, "pgd"),
-            plan,
+            workload_for(self.duel, service, MODEL, batch, "pgd"),
+            schedule,
         )
 
     def megabytes(self, service: str) -> int:
@@ -77,7 +77,9 @@ def batching(store: Path, _seconds: float) -> None:
     rows = []
     for option in ("--batching", "--no-batching"):
         with running(store, option) as stack:
-            many, alone = (stack.load("guard", 1, Plan(4, 1, callers)) for callers in (32, 1))
+            many, alone = (
+                stack.load("guard", 1, LoadSchedule(4, 1, callers)) for callers in (32, 1)
+            )
         rows.append([option, f"{many['frames_per_s']:,.0f}", f"{alone['p50_ms']:.1f}"])
     print(table(["Guard, single frames", "32 callers, frames/s", "One caller, ms"], rows))
 
@@ -86,17 +88,20 @@ def overload(store: Path, seconds: float) -> None:
     rows = []
     with running(store) as stack, ThreadPoolExecutor(1) as pool:
         for service, batch in BATCHES.items():
-            usual = stack.load(service, batch, Plan(1, 0.5, 1))["p50_ms"]
-            capacity = stack.load(service, batch, Plan(3, 1, 8))["frames_per_s"]
+            usual = stack.load(service, batch, LoadSchedule(1, 0.5, 1))["p50_ms"]
+            capacity = stack.load(service, batch, LoadSchedule(3, 1, 8))["frames_per_s"]
             flood = pool.submit(
-                stack.load, service, batch, Plan(seconds, 0, rate=3 * capacity / batch)
+                stack.load, service, batch, LoadSchedule(seconds, 0, rate=3 * capacity / batch)
             )
             memory, healthy = [], []
             while not flood.done():
                 time.sleep(1)
                 memory.append(stack.megabytes(service))
                 healthy.append(is_serving(stack.addresses[service]))
-            after, figures = stack.load(service, batch, Plan(1, 1, 1))["p50_ms"], flood.result()
+            after, figures = (
+                stack.load(service, batch, LoadSchedule(1, 1, 1))["p50_ms"],
+                flood.result(),
+            )
             rows.append(
                 [
                     service,
@@ -115,7 +120,7 @@ def overload(store: Path, seconds: float) -> None:
         frames = iqduel.simulate("fixed", 64, seed=SEED)
         stack.duel.perturb(frames[:1], MODEL, attack="cw")
         long = pool.submit(stack.duel.perturb, frames, MODEL, attack="cw", steps=600)
-        short = stack.load("perturbation", 1, Plan(3, 0.5, 1))
+        short = stack.load("perturbation", 1, LoadSchedule(3, 0.5, 1))
         print(
             f"Beside a long C&W call (still running: {not long.done()}), "
             f"one frame of PGD takes {short['p99_ms']:.0f} ms at p99."
@@ -124,7 +129,7 @@ def overload(store: Path, seconds: float) -> None:
 
 def outage(store: Path, _seconds: float) -> None:
     with running(store) as stack, ThreadPoolExecutor(1) as pool:
-        load = pool.submit(stack.load, "guard", 8, Plan(30, 0, 2))
+        load = pool.submit(stack.load, "guard", 8, LoadSchedule(30, 0, 2))
         time.sleep(8)
         stack.processes["classifier"].kill()
         stack.start("classifier")
@@ -144,7 +149,7 @@ def soak(store: Path, seconds: float) -> None:
     def mixed(stack: Stack, service: str, duration_s: float) -> int:
         sizes = [1, 256, 7, 100, 33, 200, 2, 64, 129, 18]
         return sum(
-            sum(stack.load(service, n, Plan(duration_s / 10, 0, 2))["errors"].values())
+            sum(stack.load(service, n, LoadSchedule(duration_s / 10, 0, 2))["errors"].values())
             for n in sizes
         )
 

@@ -13,7 +13,7 @@ from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier
 from iqduel_services.training.fit import Run
-from iqduel_services.training.sources import DataSet
+from iqduel_services.training.sources import LabelledFrames
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -67,7 +67,7 @@ def test_a_newer_format_is_refused():
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr("iqduel_services.training.fit.CHECKPOINT_EVERY_S", 0)
-    source = DataSet(iqduel.simulate("fixed", 400, classes=["BPSK", "GFSK"]))
+    source = LabelledFrames(iqduel.simulate("fixed", 400, classes=["BPSK", "GFSK"]))
     whole = train_classifier(Run(1, tmp_path / "whole"), source, "cnn", 6)
 
     draw, draws = source.draw, []

@@ -250,7 +250,7 @@ def test_load(cli, arguments):
 
 
 def test_load_notices_a_wrong_reply(cli, monkeypatch):
-    monkeypatch.setattr("iqduel.load.targets._screened", lambda _reply: (1, ["wrong"]))
+    monkeypatch.setattr("iqduel.load.workloads._screened", lambda _reply: (1, ["wrong"]))
     assert "WRONG_REPLY" in cli("load", "guard", "--duration", 0.3, "--warm-up", 0, fails=True).out
 
 

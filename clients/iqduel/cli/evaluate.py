@@ -12,7 +12,7 @@ from iqduel.cli.printing import note, print_json, progress_bars, report
 from iqduel.errors import Error
 from iqduel.evaluation import run
 from iqduel.evaluation.report import PAGE, check_report_free
-from iqduel.evaluation.study import FULL, QUICK, Plan
+from iqduel.evaluation.study import FULL, QUICK, EvaluationSettings
 from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel
 
@@ -40,11 +40,11 @@ def evaluate(
     if fail_under is not None and 0 < fail_under < 1:
         raise Error(f"--fail-under is in percent, so {fail_under:g} is ambiguous; give 1 or more")
     check_report_free(output, overwrite=overwrite)
-    plan = replace(FULL if full else QUICK, psr_db=psr_db, seed=seed)
+    settings = replace(FULL if full else QUICK, psr_db=psr_db, seed=seed)
     with stack.open() as duel:
         frames = reading.read(data, duel.card(model).frame_length) if data else None
         results = with_progress(
-            duel, model, output, plan, overwrite, frames, data.name if data else ""
+            duel, model, output, settings, overwrite, frames, data.name if data else ""
         )
 
     worst = results["digital"]["worst_case"]["accuracy"]["rate"]
@@ -70,7 +70,7 @@ def with_progress(
     duel: Duel,
     model: str,
     folder: Path,
-    plan: Plan,
+    settings: EvaluationSettings,
     overwrite: bool,
     frames: Frames | None = None,
     data_name: str = "",
@@ -81,7 +81,7 @@ def with_progress(
             duel,
             model,
             folder,
-            plan,
+            settings,
             frames,
             data_name,
             lambda step: progress.update(task, description=step),

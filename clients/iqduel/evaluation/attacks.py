@@ -25,18 +25,18 @@ def clean_accuracy(study: Study) -> Section:
 
 def under_attack(study: Study) -> Section:
     """Every attack at the headline budget, and at each budget of the sweep."""
-    plan, rows = study.plan, study.attacked
+    settings, rows = study.settings, study.attacked
     truth, attacks = study.truth[rows], {}
     survived = study.predicted[rows] == truth
-    for attack in ("noise", *plan.attacks):
-        trial = study.trial(attack, plan.psr_db)
+    for attack in ("noise", *settings.attacks):
+        trial = study.trial(attack, settings.psr_db)
         changed = trial.psr_db[np.isfinite(trial.psr_db)]
         attacks[attack] = _scored(study, trial.labels, rows) | {
             "median_psr_db": float(np.median(changed)) if changed.size else None,
             "unchanged": study.rate(np.isneginf(trial.psr_db), rows),
             "by_psr": [
                 {"psr_db": psr_db, **study.rate(_right_at(study, attack, psr_db), rows)}
-                for psr_db in sorted({plan.psr_db, *plan.sweep_psr_db})
+                for psr_db in sorted({settings.psr_db, *settings.sweep_psr_db})
             ],
         }
         survived &= trial.labels == truth
@@ -53,7 +53,9 @@ def under_attack(study: Study) -> Section:
 
 def attack_times(study: Study) -> dict[str, float]:
     """Milliseconds a frame, through the service."""
-    trials = {attack: study.trial(attack, study.plan.psr_db) for attack in study.plan.attacks}
+    trials = {
+        attack: study.trial(attack, study.settings.psr_db) for attack in study.settings.attacks
+    }
     return {
         attack: 1000 * float(trial.seconds) / len(trial.labels) for attack, trial in trials.items()
     }
@@ -62,7 +64,7 @@ def attack_times(study: Study) -> dict[str, float]:
 def transfer(study: Study, others: list[str]) -> Section:
     """Mobility is the share of frames that fool their source which fool the target too."""
     everything = np.arange(len(study.frames))
-    rows = everything[study.strong(everything)][: 2 * study.plan.costly_frames]
+    rows = everything[study.strong(everything)][: 2 * study.settings.costly_frames]
     frames, entries = study.frames[rows], []
     models = {study.name: study.model} | {name: name for name in others}
     for source in models:
@@ -90,7 +92,7 @@ def transfer(study: Study, others: list[str]) -> Section:
 
 def over_the_air(study: Study, simulator: str) -> Section:
     """Noise-free frames are perturbed, and then each goes through its own channel."""
-    count, seed, channel = study.plan.costly_frames, study.plan.seed, Channel()
+    count, seed, channel = study.settings.costly_frames, study.settings.seed, Channel()
     classes = [name for name in study.card.classes if name != "noise"]
     frames = simulate(simulator, 2 * count, None, seed, classes)
     link = QpskLink.simulate(count // 3, seed) if simulator == "hop" else None
@@ -152,10 +154,10 @@ def warnings_about(section: Section) -> Iterator[str]:
 
 def _right_at(study: Study, attack: str, psr_db: float) -> Array:
     truth = study.truth[study.attacked]
-    if attack in ("noise", *FIXED_BUDGET) or psr_db == study.plan.psr_db:
+    if attack in ("noise", *FIXED_BUDGET) or psr_db == study.settings.psr_db:
         return study.trial(attack, psr_db).labels == truth
     # A minimal attack succeeds within a budget if what it found under the widest cap fits.
-    widest = study.trial(attack, max(study.plan.psr_db, *study.plan.sweep_psr_db))
+    widest = study.trial(attack, max(study.settings.psr_db, *study.settings.sweep_psr_db))
     return ~(widest.succeeded & (widest.psr_db <= psr_db))
 
 

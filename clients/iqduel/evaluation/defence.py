@@ -27,8 +27,8 @@ def guard(study: Study) -> Section:
         clean = duel.screen(study.frames, model, policy=policy)
         attacks: dict[str, Any] = {}
         caught: list[tuple[Screened, Any]] = []
-        for attack in ("noise", *study.plan.attacks):
-            trial = study.trial(attack, study.plan.psr_db)
+        for attack in ("noise", *study.settings.attacks):
+            trial = study.trial(attack, study.settings.psr_db)
             screened = duel.screen(trial.samples, model, policy=policy)
             counted = eligible & (trial.succeeded | (attack == "noise"))
             attacks[attack] = {
@@ -56,14 +56,14 @@ def guard(study: Study) -> Section:
 def against_guard(study: Study) -> Section:
     everything = np.arange(len(study.frames))
     rows = everything[(study.predicted == study.truth) & study.strong(everything)]
-    rows, entries = rows[: max(study.plan.costly_frames, 16)], []
-    for psr_db in sorted({-20.0, study.plan.psr_db}) if rows.size else ():
+    rows, entries = rows[: max(study.settings.costly_frames, 16)], []
+    for psr_db in sorted({-20.0, study.settings.psr_db}) if rows.size else ():
         trial = study.trial(
             "pgd",
             psr_db,
             study.frames[rows],
             against_guard=True,
-            restarts=study.plan.guard_restarts,
+            restarts=study.settings.guard_restarts,
         )
         labels = study.duel.screen(trial.samples, study.model).labels
         wrong = (labels != "") & (labels != study.truth[rows])

@@ -11,7 +11,7 @@ import numpy as np
 
 from iqduel.evaluation import attacks, defence
 from iqduel.evaluation.report import check_report_free, write_report
-from iqduel.evaluation.study import Plan, Study
+from iqduel.evaluation.study import EvaluationSettings, Study
 from iqduel.frames import Array, Frames
 from iqduel.rpc.duel import Duel
 
@@ -20,7 +20,7 @@ def evaluate(
     duel: Duel,
     model: str,
     folder: Path,
-    plan: Plan,
+    settings: EvaluationSettings,
     data: Frames | None = None,
     data_name: str = "",
     announce: Callable[[str], None] = lambda _step: None,
@@ -29,7 +29,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Returns what results.json holds. Run again after an interruption, it resumes."""
     check_report_free(folder, overwrite=overwrite)
-    study = Study(duel.repeatable(), model, data, plan, folder / ".progress", announce)
+    study = Study(duel.repeatable(), model, data, settings, folder / ".progress", announce)
     card = study.card
     results: dict[str, Any] = {
         "format_version": 1,
@@ -45,7 +45,7 @@ def evaluate(
             "frames": len(study.frames),
             "runs": len(np.unique(study.runs)),
         },
-        "settings": asdict(plan),
+        "settings": asdict(settings),
         "clean": attacks.clean_accuracy(study),
         "digital": attacks.under_attack(study),
         "left_out": {},
@@ -59,7 +59,7 @@ def evaluate(
         for m in duel.models()
         if m.name != study.name and (tuple(m.classes), m.frame_length) == shape
     ]
-    too_small = "" if plan.costly_frames else "this report is a small one"
+    too_small = "" if settings.costly_frames else "this report is a small one"
     no_guard = "" if card.thresholds else "the model has no guard"
     parts: dict[str, tuple[str, Callable[[], Any]]] = {
         "transfer": (
@@ -92,7 +92,7 @@ def evaluate(
 
 def _example(study: Study) -> dict[str, Array]:
     """One frame at each stage, by caption: if possible, one that was fooled and restored."""
-    rows, trial = study.attacked, study.trial("pgd", study.plan.psr_db)
+    rows, trial = study.attacked, study.trial("pgd", study.settings.psr_db)
     merit = 100.0 * (study.predicted[rows] == study.truth[rows]) + 100 * trial.succeeded
     if study.frames.snr_db is not None:
         merit += np.nan_to_num(study.frames.snr_db[rows]).clip(-40, 40)

@@ -21,7 +21,7 @@ MINIMAL = ("deepfool", "cw")
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvaluationSettings:
     """How many frames each part takes. 0 leaves it out."""
 
     name: str
@@ -37,9 +37,9 @@ class Plan:
     guard_restarts: int = 1
 
 
-QUICK = Plan("quick", 4000, 240, 48, (-25, -20, -15, -5))
-FULL = Plan("full", 24_000, 2400, 400, (-30, -25, -20, -15, -5, 0), guard_restarts=3)
-SMALL = Plan("small", 800, 80, 0, (-20,), ("fgsm", "pgd", "awfgs-mifgsm"))
+QUICK = EvaluationSettings("quick", 4000, 240, 48, (-25, -20, -15, -5))
+FULL = EvaluationSettings("full", 24_000, 2400, 400, (-30, -25, -20, -15, -5, 0), guard_restarts=3)
+SMALL = EvaluationSettings("small", 800, 80, 0, (-20,), ("fgsm", "pgd", "awfgs-mifgsm"))
 
 
 class Trial(NamedTuple):
@@ -54,10 +54,10 @@ class Study:
     """Attacks take the first frames of `frames`, whose order is shuffled by the seed."""
 
     def __init__(
-        self, duel: Duel, model: str, data: Frames | None, plan: Plan, folder: Path,
+        self, duel: Duel, model: str, data: Frames | None, settings: EvaluationSettings, folder: Path,
         announce: Callable[[str], None] = lambda _step: None,
     ) -> None:  # fmt: skip
-        self.duel, self.plan, self.announce = duel, plan, announce
+        self.duel, self.settings, self.announce = duel, settings, announce
         self.name, self.version = split_model_name(model)[0], duel.version(model)
         self.model = model = f"{self.name}@{self.version}"  # Whatever is published meanwhile.
         self.card = duel.card(model)
@@ -66,11 +66,13 @@ class Study:
             (k for k, s in SIMULATORS.items() if shape == (s.CLASSES, s.FRAME_LENGTH)), None
         )
         frames = self._simulated() if data is None else self._checked(data)
-        order = np.random.default_rng(plan.seed).permutation(len(frames))[: plan.clean_frames]
+        order = np.random.default_rng(settings.seed).permutation(len(frames))[
+            : settings.clean_frames
+        ]
         self.frames, self.runs = frames[order], overlapping_runs(frames.samples)[order]
         self.truth = np.asarray(self.frames.labels)
         self.predicted = duel.classify(self.frames, model).labels
-        self.attacked = np.arange(min(plan.attacked_frames, len(order)))
+        self.attacked = np.arange(min(settings.attacked_frames, len(order)))
         self._folder = folder
 
     def rate(self, hits: Array, rows: Array) -> Rate:
@@ -92,13 +94,13 @@ class Study:
     ) -> Trial:
         frames, model = frames or self.frames[self.attacked], model or self.model
         self.announce(f"{attack} on {model} at {psr_db:g} dB")
-        settings = {"attack": attack, "psr_db": float(psr_db), "seed": self.plan.seed, **options}
+        asked = {"attack": attack, "psr_db": float(psr_db), "seed": self.settings.seed, **options}
         key = repr(
             (
                 model,
                 self.duel.version(model),
                 self.duel.card(model),
-                settings,
+                asked,
                 np.asarray(frames.labels).tolist(),
             )
         )
@@ -107,9 +109,9 @@ class Study:
             / f"{hashlib.sha256(key.encode() + frames.samples.tobytes()).hexdigest()[:24]}.npz"
         )
         if not path.exists():
-            self.duel.perturb(frames[:1], model, **settings)  # Compiling is no part of the time.
+            self.duel.perturb(frames[:1], model, **asked)  # Compiling is no part of the time.
             started = time.perf_counter()
-            made = self.duel.perturb(frames, model, **settings)
+            made = self.duel.perturb(frames, model, **asked)
             seconds = np.array(time.perf_counter() - started)
             self._folder.mkdir(parents=True, exist_ok=True)
             np.savez(
@@ -129,12 +131,12 @@ class Study:
             raise InvalidInput(
                 f"no simulator makes the classes of {self.name}; give labelled frames with --data"
             )
-        if self.plan.seed in (TRAINING_SEED, TRAINING_SEED + 1):
+        if self.settings.seed in (TRAINING_SEED, TRAINING_SEED + 1):
             raise InvalidInput(
-                f"the bundled models were trained on seed {self.plan.seed}; choose another"
+                f"the bundled models were trained on seed {self.settings.seed}; choose another"
             )
         return self._checked(
-            simulate(self.simulator, self.plan.clean_frames, SNR_GRID_DB, self.plan.seed)
+            simulate(self.simulator, self.settings.clean_frames, SNR_GRID_DB, self.settings.seed)
         )
 
     def _checked(self, frames: Frames) -> Frames:

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 """Has `sample_start` and `sample_count`, and whatever was found there."""
 
 
-class Findings:
+class FindingsTable:
     """Columns that grow a block at a time, at a few bytes a frame."""
 
     def __init__(self) -> None:

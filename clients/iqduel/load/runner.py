@@ -11,7 +11,7 @@ import grpc
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.load.targets import Target
+from iqduel.load.workloads import Workload
 from iqduel.rpc.connection import Connection
 
 _MAX_OPEN_CALLS = 4096
@@ -21,7 +21,7 @@ Send = Callable[[], Awaitable[bytes]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadSchedule:
     """With a `rate` of calls a second, `concurrency` only counts the streams that carry them."""
 
     duration_s: float = 10.0
@@ -39,33 +39,33 @@ class Plan:
                 raise InvalidInput(f"{name} must be between {low:g} and {high:g}; got {value:g}")
 
 
-def run_load(connection: Connection, target: Target, plan: Plan) -> dict[str, Any]:
+def run_load(connection: Connection, workload: Workload, schedule: LoadSchedule) -> dict[str, Any]:
     """No call is retried, so every failure is counted. It ends `timeout_s` after the last call."""
-    if plan.stream and connection.service == "classifier":
+    if schedule.stream and connection.service == "classifier":
         raise InvalidInput("the classifier has no stream")
-    return asyncio.run(_Run(connection, target, plan).measure())
+    return asyncio.run(_Run(connection, workload, schedule).measure())
 
 
 class _Run:
-    def __init__(self, connection: Connection, target: Target, plan: Plan) -> None:
-        self._connection, self._target, self._plan = connection, target, plan
+    def __init__(self, connection: Connection, workload: Workload, schedule: LoadSchedule) -> None:
+        self._connection, self._workload, self._schedule = connection, workload, schedule
         self._latencies: list[float] = []
         self._errors: Counter[str] = Counter()
-        self._start = time.monotonic() + plan.warm_up_s
-        self._end = self._last_reply = self._start + plan.duration_s
+        self._start = time.monotonic() + schedule.warm_up_s
+        self._end = self._last_reply = self._start + schedule.duration_s
 
     async def measure(self) -> dict[str, Any]:
         async with self._connection.open_async() as channel:
-            senders = [self._sender(channel) for _ in range(self._plan.concurrency)]
-            if self._plan.rate:
-                await self._at_rate(senders, self._plan.rate)
+            senders = [self._sender(channel) for _ in range(self._schedule.concurrency)]
+            if self._schedule.rate:
+                await self._at_rate(senders, self._schedule.rate)
             else:
                 await asyncio.gather(*map(self._back_to_back, senders))
         served = len(self._latencies)
         quantiles = np.percentile(self._latencies, (50, 95, 99)) if served else np.full(3, np.nan)
         return {
             "calls": served + self._errors.total(),
-            "frames_per_s": served * self._target.frames / (self._last_reply - self._start),
+            "frames_per_s": served * self._workload.frames / (self._last_reply - self._start),
             **{f"p{p}_ms": 1000 * float(q) for p, q in zip((50, 95, 99), quantiles, strict=True)},
             "errors": dict(self._errors),
         }
@@ -78,11 +78,12 @@ class _Run:
     async def _at_rate(self, senders: list[Send], rate: float) -> None:
         """Latency counts from when a call was due, so a slow server cannot hide its queue."""
         open_calls: set[asyncio.Task[bool]] = set()
-        first = self._start - self._plan.warm_up_s
+        first = self._start - self._schedule.warm_up_s
         for index in range(int((self._end - first) * rate) + 1):
             due = first + index / rate
             behind = (
-                len(open_calls) >= _MAX_OPEN_CALLS or time.monotonic() > due + self._plan.timeout_s
+                len(open_calls) >= _MAX_OPEN_CALLS
+                or time.monotonic() > due + self._schedule.timeout_s
             )
             if behind:
                 self._errors["NOT_SENT"] += due >= self._start
@@ -99,7 +100,7 @@ class _Run:
         try:
             reply = await send()
             finished = time.monotonic()
-            failure = "" if self._target.is_right(reply) else "WRONG_REPLY"
+            failure = "" if self._workload.is_right(reply) else "WRONG_REPLY"
         except grpc.aio.AioRpcError as error:
             failure = error.code().name
         except TimeoutError:
@@ -112,9 +113,9 @@ class _Run:
         return not failure
 
     def _sender(self, channel: grpc.aio.Channel) -> Send:
-        request, timeout_s = self._target.request, self._plan.timeout_s
-        if not self._plan.stream:
-            method: Any = channel.unary_unary(self._target.path)
+        request, timeout_s = self._workload.request, self._schedule.timeout_s
+        if not self._schedule.stream:
+            method: Any = channel.unary_unary(self._workload.path)
             return lambda: method(request, timeout=timeout_s)
 
         turn = asyncio.Lock()
@@ -124,7 +125,7 @@ class _Run:
             nonlocal call
             async with asyncio.timeout(timeout_s), turn:
                 if call is None or call.done():
-                    call = channel.stream_stream(f"{self._target.path}Stream")()
+                    call = channel.stream_stream(f"{self._workload.path}Stream")()
                 try:
                     await call.write(request)
                     return await call.read() or b""

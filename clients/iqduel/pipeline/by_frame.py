@@ -11,7 +11,7 @@ import numpy as np
 
 from iqduel.card import Card
 from iqduel.errors import BadFrame
-from iqduel.files.findings import Findings, frame_annotations, with_gaps
+from iqduel.files.findings import FindingsTable, frame_annotations, with_gaps
 from iqduel.files.format import Source
 from iqduel.files.frame_sink import sink_for
 from iqduel.files.recording import Recording
@@ -33,7 +33,7 @@ class _Pass:
     def __init__(self, source: Source, card: Card, progress: Progress) -> None:
         card.check_sample_rate(source.sample_rate_hz)
         self.source, self.card, self._progress = source, card, progress
-        self.findings = Findings()
+        self.findings = FindingsTable()
         self.frames = source.frame_count(card.frame_length)
         self.sample_count = self.frames * card.frame_length
         self._silent = self._labelled = self._right = 0

@@ -13,7 +13,7 @@ def build_restorer(frame_length: int, classes: int) -> keras.Model:
     """A residual autoencoder that undoes attacks.
 
     Outputs the restored frame, a summary of the whole frame that steers every step of the
-    decoder, and its own logits: a second opinion that attacks on the classifier do not aim at.
+    decoder, and its own logits: a second guess that attacks on the classifier do not aim at.
     The summary's first entry is trained to say whether the frame was attacked.
     """
     iq = keras.Input((frame_length, 2))

@@ -14,7 +14,7 @@ from iqduel_services.models.inference import FastClassifier
 from iqduel_services.steps import finish
 from iqduel_services.target import Ensemble, Target
 from iqduel_services.training.fit import Run
-from iqduel_services.training.sources import Source
+from iqduel_services.training.sources import FrameSource
 
 HARMLESS, GRADIENT, OPTIMIZATION = range(3)
 _BLOCK_FRAMES = 128
@@ -33,7 +33,9 @@ class Examples(NamedTuple):
     """`[n, 1, 1]`: the clean frame's amplitude."""
 
 
-def make_examples(run: Run, classifier: FastClassifier, source: Source, count: int) -> Examples:
+def make_examples(
+    run: Run, classifier: FastClassifier, source: FrameSource, count: int
+) -> Examples:
     if saved := run.restore("examples"):
         return Examples(*saved)
     target = Ensemble(classifier)
@@ -76,7 +78,7 @@ def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
     return choices[rng.choice(len(choices), p=[choice[0] for choice in choices])][1:]
 
 
-def _attack_block(rng: Rng, target: Target, source: Source) -> Examples:
+def _attack_block(rng: Rng, target: Target, source: FrameSource) -> Examples:
     samples, classes = source.draw(rng, _BLOCK_FRAMES)
     kind, options, psr_range = _choose_attack(rng)
     attack = Perturber(make_attack(seed=int(rng.integers(2**32)), **options), target)

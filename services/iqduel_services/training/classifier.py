@@ -9,12 +9,12 @@ from iqduel_services.models.classifiers import build_classifier
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.fit import Run, fit
-from iqduel_services.training.sources import Source
+from iqduel_services.training.sources import FrameSource
 
 BATCH_FRAMES = 128
 
 
-def train_classifier(run: Run, source: Source, architecture: str, steps: int) -> keras.Model:
+def train_classifier(run: Run, source: FrameSource, architecture: str, steps: int) -> keras.Model:
     keras.utils.set_random_seed(run.seed)
     network = build_classifier(architecture, source.held_out.frame_length, len(source.classes))
 

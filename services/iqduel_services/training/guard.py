@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
-from iqduel.signals.strangers import strangers
+from iqduel.signals.unknown_signals import unknown_signals
 from iqduel_services.defences.guard import Guard
 from iqduel_services.defences.learned import measure
 from iqduel_services.defences.policy import CleanFrames
@@ -20,7 +20,7 @@ from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
 from iqduel_services.training.fit import Run, fit
-from iqduel_services.training.sources import Source
+from iqduel_services.training.sources import FrameSource
 
 _BATCH_FRAMES = 128
 _EXAMPLES_PER_STEP = 28
@@ -30,7 +30,7 @@ _FIDELITY = 10.0
 _cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
 
-def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
+def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Model:
     """`steps` is the restorer's, and the other stages scale with it."""
     keras.utils.set_random_seed(run.seed)
     classifier = FastClassifier(model)
@@ -53,7 +53,7 @@ def train_guard(run: Run, model: Model, source: Source, steps: int) -> Model:
 
 
 def _train_restorer(
-    run: Run, classifier: FastClassifier, source: Source, examples: Examples, steps: int
+    run: Run, classifier: FastClassifier, source: FrameSource, examples: Examples, steps: int
 ) -> keras.Model:
     restorer = guards.build_restorer(classifier.card.frame_length, len(classifier.card.classes))
 
@@ -90,7 +90,7 @@ def _train_restorer(
 def _train_detector(
     run: Run,
     classifier: FastClassifier,
-    source: Source,
+    source: FrameSource,
     restorer: keras.Model,
     examples: Examples,
     steps: int,
@@ -98,14 +98,14 @@ def _train_detector(
     # An attack that failed, or met a frame that was wrong already, teaches neither answer.
     kept = examples.fooled | (examples.kinds == HARMLESS)
     measure_batch = Compiled(partial(measure, restorer, classifier))
-    rng = run.rng("strangers")
-    strange = to_iq(
-        source.receive(rng, strangers(rng, len(kept) // 4, classifier.card.frame_length))
+    rng = run.rng("unknown signals")
+    unknown = to_iq(
+        source.receive(rng, unknown_signals(rng, len(kept) // 4, classifier.card.frame_length))
     )
     groups = (
         (examples.clean, examples.rms),
         (examples.changed[kept], examples.rms[kept]),
-        (strange, examples.rms[: len(strange)]),
+        (unknown, examples.rms[: len(unknown)]),
     )
     measured = [in_batches(measure_batch, *group) for group in groups]
     features, _, restored_classes = map(np.concatenate, zip(*measured, strict=True))
@@ -131,7 +131,7 @@ def _train_detector(
 
 
 def _train_paper_autoencoders(
-    run: Run, source: Source, examples: Examples, steps: int
+    run: Run, source: FrameSource, examples: Examples, steps: int
 ) -> dict[str, keras.Model]:
     length = source.held_out.frame_length
     hybrid = guards.build_hybrid_autoencoder(length)

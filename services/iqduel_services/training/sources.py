@@ -22,7 +22,7 @@ _HELD_OUT_SHARE = 0.15
 _FILTERED_SHARE = 0.3
 
 
-class Source(Protocol):
+class FrameSource(Protocol):
     classes: tuple[str, ...]
     held_out: Frames
     """Frames that `draw` never returns, for accuracy and the guard's thresholds."""
@@ -34,7 +34,7 @@ class Source(Protocol):
         """Frames `[..., count, N]` as receivers pass them to a guard, one receiver for each row."""
 
 
-class DataSet:
+class LabelledFrames:
     """A user's labelled frames, each draw with a fresh carrier phase."""
 
     def __init__(self, frames: Frames, card: Card | None = None) -> None:

@@ -25,7 +25,7 @@ from iqduel_services.models.version import Version
 from iqduel_services.training.classifier import BATCH_FRAMES, train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
-from iqduel_services.training.sources import DataSet
+from iqduel_services.training.sources import LabelledFrames
 
 DEFAULT_EPOCHS = 40
 _DEFAULT_STEPS = (300, 12_000)
@@ -44,7 +44,7 @@ def train(
     symbol_samples: float | None,
     seed: int,
 ) -> tuple[Version, Model]:
-    source = DataSet(frames)
+    source = LabelledFrames(frames)
     steps = -(-(len(frames) - len(source.held_out)) * (epochs or DEFAULT_EPOCHS) // BATCH_FRAMES)
     steps = steps if epochs else int(np.clip(steps, *_DEFAULT_STEPS))
     guard_steps = steps if guard_steps is None else guard_steps
@@ -78,7 +78,7 @@ def guard_adopted(
     steps: int,
     seed: int,
 ) -> Version:
-    source = DataSet(frames, model.card)
+    source = LabelledFrames(frames, model.card)
     recipe = {**model.card.recipe, "guard_steps": steps, "seed": seed}
     model = model.with_card(recipe=recipe).trained_on(frames.samples)
     inputs = [frames.samples, frames.labels, frames.snr_db, *model.classifier.get_weights()]

@@ -24,14 +24,14 @@ _BUDGET_DB = -10.0
 
 
 @dataclass(frozen=True)
-class Target:
+class Workload:
     path: str
     request: bytes
     frames: int
     is_right: Callable[[bytes], bool]
 
 
-def target_for(duel: Duel, service: str, model: str, batch: int, attack: str) -> Target:
+def workload_for(duel: Duel, service: str, model: str, batch: int, attack: str) -> Workload:
     """Asks once without load, and takes that answer as the right one."""
     if service not in duel.addresses:
         raise InvalidInput(f"unknown service {service!r}; choose from {', '.join(duel.addresses)}")
@@ -47,7 +47,7 @@ def target_for(duel: Duel, service: str, model: str, batch: int, attack: str) ->
 
     if service == "classifier":
         logits = duel.classify(frames, model).logits
-        return Target(
+        return Workload(
             PREDICT,
             logits_request(*split_model_name(model), to_iq(frames.samples)).SerializeToString(),
             batch,
@@ -57,7 +57,7 @@ def target_for(duel: Duel, service: str, model: str, batch: int, attack: str) ->
         screened = duel.screen(frames, model)
         request = ScreenRequest(model=model, frames=messages).SerializeToString()
         is_right = _each_version(_screened, screened.labels.tolist())
-        return Target("/iqduel.v1.GuardService/Screen", request, batch, is_right)
+        return Workload("/iqduel.v1.GuardService/Screen", request, batch, is_right)
 
     options = AttackOptions(attack=attack, psr_db=_BUDGET_DB)
     duel.perturb(frames[:1], model, **options)
@@ -74,7 +74,7 @@ def target_for(duel: Duel, service: str, model: str, batch: int, attack: str) ->
     request = PerturbRequest(
         model=model, frames=messages, settings=to_settings(options)
     ).SerializeToString()
-    return Target("/iqduel.v1.PerturbationService/Perturb", request, batch, within_budget)
+    return Workload("/iqduel.v1.PerturbationService/Perturb", request, batch, within_budget)
 
 
 def _each_version(read: Callable[[bytes], tuple[int, Any]], first: Any) -> Callable[[bytes], bool]:

@@ -8,7 +8,7 @@ from iqduel.signals import baseband
 from iqduel.signals.baseband import Rng, phasor, white_noise
 
 
-def strangers(rng: Rng, count: int, length: int) -> Array:
+def unknown_signals(rng: Rng, count: int, length: int) -> Array:
     """Unit-power frames of mixed kinds, at SNRs from 3 to 35 dB."""
     kinds = (_wide_fsk, _on_off, _noise_like, _chirps, _tones, _fast_or_off_centre)
     each = -(-count // len(kinds))
