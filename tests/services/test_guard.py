@@ -4,6 +4,9 @@ from scipy import signal
 
 import iqduel
 from iqduel.signals.simulate import SNR_GRID_DB
+from iqduel.v1.frame_pb2 import IqFrame
+from iqduel.v1.guard_pb2 import ScreenRequest
+from iqduel.v1.guard_pb2_grpc import GuardServiceStub
 
 MODEL = "hop-cldnn"
 
@@ -56,11 +59,13 @@ def test_a_rejected_frame_has_no_label_and_no_samples(duel, fixed, policy):
 
 
 def test_stated_labels_and_snrs_are_ignored(duel, fixed):
-    lying = iqduel.Frames(fixed.samples, np.roll(fixed.labels, 1), np.full(len(fixed), -20))
-    honest, misled = (
-        duel.screen(frames, "fixed-cnn").scores["suspicion"] for frames in (fixed, lying)
-    )
-    assert honest == pytest.approx(misled, abs=1e-3)
+    def suspicion(**stated):
+        frames = [IqFrame(samples=samples.tobytes(), **stated) for samples in fixed.samples]
+        request = ScreenRequest(model="fixed-cnn", frames=frames)
+        answer = GuardServiceStub(duel.connections["guard"].channel).Screen(request, 60)
+        return [result.suspicion for result in answer.results]
+
+    assert suspicion(label="BPSK", snr_db=-20) == pytest.approx(suspicion(), abs=1e-3)
 
 
 def test_a_strange_signal_is_unfamiliar_and_untouched(duel):
@@ -71,8 +76,10 @@ def test_a_strange_signal_is_unfamiliar_and_untouched(duel):
     assert not screened.flagged.any() and np.array_equal(screened.samples, heard.samples)
 
 
-def test_an_attack_aimed_at_the_guard_gets_through(duel, fixed):
-    sent = duel.perturb(fixed[:24], "fixed-cnn", against_guard=True, psr_db=-5)
-    labels = duel.screen(sent.samples, "fixed-cnn").labels
+@pytest.mark.parametrize("policy", ["learned", "paper"])
+def test_an_attack_aimed_at_the_guard_gets_through(duel, fixed, policy):
+    guard = {"policy": policy, "false_alarm": 0.2}
+    sent = duel.perturb(fixed[:24], "fixed-cnn", against_guard=True, psr_db=-5, **guard)
+    labels = duel.screen(sent.samples, "fixed-cnn", **guard).labels
     assert np.array_equal(sent.succeeded, (labels != "") & (labels != fixed.labels[:24]))
     assert sent.succeeded.mean() > 0.9

@@ -170,9 +170,8 @@ def _outcome(
     """The labels of `stored`, and whether each is a success, as the perturbation service judges."""
     card = duel.card(model)
     if options.get("against_guard"):
-        labels = duel.screen(
-            stored, model, false_alarm=options.get("false_alarm"), strict=False
-        ).labels
+        guard = ScreenOptions(policy=options.get("policy"), false_alarm=options.get("false_alarm"))
+        labels = duel.screen(stored, model, strict=False, **guard).labels
     else:
         labels = duel.classify(stored, model, strict=False).labels
     if target := options.get("target"):

@@ -46,6 +46,7 @@ class AttackOptions(TypedDict, total=False):
     peak_limit: Annotated[float | None, "The largest I or Q that a returned sample may have, at the caller's scale."]
     against_guard: Annotated[bool | None, "Attack the model's guard too: success is being accepted with a wrong class."]
     false_alarm: Annotated[float | None, 'The false-alarm rate at which that guard runs.']
+    policy: Annotated[str | None, 'The policy that that guard runs; by default, its default.']
 
 
 class ChannelOptions(TypedDict, total=False):

@@ -21,7 +21,7 @@ _GUARD_PASSES = 6
 AIM = frozenset({"target", "ensemble"})
 RESTARTS = frozenset({"restarts"})
 SHAPING = frozenset({"over_the_air", "channel", "channel_draws", "link_protection_db", "band_hz"})
-GUARD = frozenset({"against_guard", "false_alarm"})
+GUARD = frozenset({"against_guard", "false_alarm", "policy"})
 
 Norm = Annotated[str, OneOf("linf", "l2")]
 Steps = Annotated[int, Between(1, 1000)]
@@ -57,6 +57,7 @@ class Attack(ABC):
     band_hz: Band | None = None
     against_guard: bool = False
     false_alarm: Annotated[float | None, Needs("against_guard")] = None
+    policy: Annotated[str | None, Needs("against_guard")] = None
 
     @abstractmethod
     def solve(self, problem: Problem) -> Stepwise[Array]:

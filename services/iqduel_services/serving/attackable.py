@@ -24,7 +24,7 @@ class Attackable:
             return self.bare
         given = attack.false_alarm
         options = ScreenSettings() if given is None else ScreenSettings(given)
-        return Guarded(self.bare, self._guard.policy(None, options), options)
+        return Guarded(self.bare, self._guard.policy(attack.policy, options), options)
 
     @cached_property
     def _guard(self) -> Guard:
