@@ -54,9 +54,14 @@ class Study:
     """Attacks take the first frames of `frames`, whose order is shuffled by the seed."""
 
     def __init__(
-        self, duel: Duel, model: str, data: Frames | None, settings: EvaluationSettings, folder: Path,
+        self,
+        duel: Duel,
+        model: str,
+        data: Frames | None,
+        settings: EvaluationSettings,
+        folder: Path,
         announce: Callable[[str], None] = lambda _step: None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.duel, self.settings, self.announce = duel, settings, announce
         self.name, self.version = split_model_name(model)[0], duel.version(model)
         self.model = model = f"{self.name}@{self.version}"  # Whatever is published meanwhile.
