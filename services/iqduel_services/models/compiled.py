@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.ops import gradient_registry
 
 from iqduel.frames import Array
 
@@ -54,7 +56,9 @@ class Compiled:
             )
 
         specs = (tf.TensorSpec([None, *a.shape[1:]] if a.ndim else [], a.dtype) for a in arrays)
-        return tf.function(of_flat_tensors).get_concrete_function(*specs)
+        traced: Callable[..., Any] = tf.function(of_flat_tensors).get_concrete_function(*specs)
+        _unregister_gradients(traced)
+        return traced
 
 
 def in_batches(function: Callable[..., Any], *columns: Array) -> Any:
@@ -67,6 +71,17 @@ def in_batches(function: Callable[..., Any], *columns: Array) -> Any:
 def shaped_like(old: T, new: T) -> T:
     """`new` with the static shapes of `old`, which the variables of a graph's loop must keep."""
     return tf.nest.map_structure(lambda a, b: tf.ensure_shape(b, a.shape), old, new)
+
+
+def _unregister_gradients(traced: Any) -> None:
+    """Each use of `tf.custom_gradient`, as in silu, registers a function that holds its graph.
+
+    TensorFlow never drops one, and a finished graph needs none.
+    """
+    graph = traced.graph.as_graph_def()
+    for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
+        if (name := node.attr["_gradient_op_type"].s.decode()).startswith("CustomGradient-"):
+            gradient_registry._registry.pop(name, None)
 
 
 def _flatten(value: Any, arrays: list[Array]) -> Hashable:
