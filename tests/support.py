@@ -63,10 +63,12 @@ def under_load(call):
 class Served:
     """`iqduel serve` in a process of its own, on free loopback ports."""
 
-    def __init__(self, store, *services, options=(), env=None):
+    def __init__(self, store, *services, options=(), env=None, first="pass"):
+        """`first` is Python to run in that process before the command."""
         self._log = tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
         ports = [f"--{name}-port=0" for name in ("classifier", "perturbation", "guard")]
-        command = [*IQDUEL, "serve", *services, f"--store={store}", *ports, *options]
+        program = [sys.executable, "-c", f"{first}; from iqduel.cli.main import main; main()"]
+        command = [*program, "serve", *services, f"--store={store}", *ports, *options]
         self.process = subprocess.Popen(
             command, stderr=self._log, env={**os.environ, **(env or {})}
         )
