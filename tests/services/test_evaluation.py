@@ -1,0 +1,42 @@
+"""The report's transfer and over-the-air figures, against the same work done by plain calls."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import iqduel
+from iqduel.evaluation import attacks
+from iqduel.evaluation.study import SMALL, Study
+
+SETTINGS = replace(SMALL, clean_frames=24, costly_frames=12, seed=5)
+
+
+@pytest.fixture(scope="module")
+def study(duel, hop, tmp_path_factory):
+    return Study(duel, "hop-cldnn", hop, SETTINGS, tmp_path_factory.mktemp("study"))
+
+
+def test_transfer_is_from_each_source_to_each_target(duel, study):
+    entries = attacks.transfer(study, ["hop-lstm"])["entries"]
+    found = {(e["source"], e["target"]): e for e in entries if e["attack"] == "pgd"}
+    assert len(entries) == 12 and len(found) == 4
+    for (source, target), entry in found.items():
+        sent = duel.perturb(study.frames, source, attack="pgd", psr_db=-5, seed=5)
+        right = duel.classify(sent.samples, target).labels == study.frames.labels
+        assert entry["accuracy"]["count"] == right.sum()
+        mobility = entry["mobility"]["count"], entry["mobility"]["total"]
+        assert mobility == (np.sum(sent.succeeded & ~right), sent.succeeded.sum())
+    assert found["hop-cldnn", "hop-lstm"]["accuracy"]["rate"] > 0.2
+
+
+def test_over_the_air_frames_go_through_a_channel(duel, study):
+    entries = attacks.over_the_air(study, "hop")["entries"]
+    found = {e["attack"]: e for e in entries if e["psr_db"] == -7}
+    frames = iqduel.simulate("hop", 24, None, 5)
+    sent = duel.perturb(frames, "hop-cldnn", attack="pgd", norm="l2", steps=20, psr_db=-7, seed=5)
+    heard = duel.classify(iqduel.Channel().apply(sent.frames, 5), "hop-cldnn").labels
+    assert found["pgd"]["accuracy"]["count"] == np.sum(heard == frames.labels)
+    assert found["pgd, over_the_air"]["accuracy"]["rate"] < found["noise"]["accuracy"]["rate"] - 0.3
+    # The perturbation's own power alone costs 0.79 dB.
+    assert 0.79 < found["noise"]["link_loss_db"] < 1.5
