@@ -2,28 +2,19 @@
 
 import shutil
 
-import keras
 import numpy as np
 import pytest
 
 import iqduel
+from iqduel.signals.capture import DIGITAL, wideband_capture
 from iqduel_services.models.folder import load_model
-from iqduel_services.models.model import Model
 from iqduel_services.models.publishing import publish
 from iqduel_services.models.store import Store
 from iqduel_services.models.store_editor import StoreEditor
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training import workflows
+from networks import always
 from support import eventually, under_load
-
-
-def always(label):
-    """A model that gives every frame that label."""
-    iq = keras.Input((128, 2))
-    dense = keras.layers.Dense(2, kernel_initializer="zeros")
-    network = keras.Model(iq, dense(keras.layers.Flatten(name="features")(iq)))
-    dense.bias.assign([1, 0])
-    return Model(iqduel.Card((label, "other"), 128), network)
 
 
 @pytest.fixture
@@ -155,3 +146,19 @@ def test_calibrate_publishes_nothing_over_a_newer_model(
     iqduel.write("clean.npz", fixed)
     assert "nothing was published" in cli("calibrate", name, "--data", "clean.npz", fails=True).err
     assert answers(name) == "adopted"
+
+
+def test_calibrating_from_bursts_holds_the_rate_on_other_bursts(cli, duel, name, add, guarded):
+    """The guard starts out flagging everything, so only the calibration can make it pass."""
+    learned = guarded.card.thresholds["learned"]
+    strict = {**learned, "scores": (np.array(learned["scores"]) - 100).tolist()}
+    add(guarded.with_card(thresholds={**guarded.card.thresholds, "learned": strict}))
+    for seed in (1, 2):
+        wideband_capture(DIGITAL * 2, (15, 25), seed)[0].tofile(f"{seed}.cf32")
+
+    def flagged():
+        return np.mean([b.flagged_share for b in iqduel.judge_bursts(duel, "2.cf32", name)])
+
+    assert flagged() > 0.9
+    assert 400 < cli("calibrate", name, "--data", "1.cf32", "--json").json["frames"] < 1000
+    assert 0.01 < flagged() < 0.12
