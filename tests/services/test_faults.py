@@ -131,3 +131,11 @@ def test_a_private_stack_dies_with_its_owner(stack, store):
             return probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2])))
 
     assert eventually(refused, 20)
+
+
+def test_a_private_stack_stops_without_a_word(stack, store):
+    program = f"import iqduel\nwith iqduel.local({str(store)!r}) as duel: duel.models()"
+    assert (
+        subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr
+        == b""
+    )

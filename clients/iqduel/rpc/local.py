@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
+
+import grpc
 
 from iqduel.errors import Unavailable
 from iqduel.rpc.duel import Duel
@@ -36,7 +39,8 @@ def local(store: str | Path | None = None, *, timeout_s: float = 300.0) -> Duel:
             process.kill()
             _stop(process)
             raise
-    duel.on_close(weakref.finalize(duel, _stop, process))
+    channels = [connection.channel for connection in duel.connections.values()]
+    duel.on_close(weakref.finalize(duel, _stop, process, channels))
     return duel
 
 
@@ -51,7 +55,9 @@ def _addresses(process: subprocess.Popen[bytes], log: IO[bytes]) -> dict[str, st
     raise Unavailable(f"the services did not start: {last.removeprefix('iqduel: ')}")
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
+def _stop(process: subprocess.Popen[bytes], channels: Iterable[grpc.Channel] = ()) -> None:
+    for channel in channels:  # gRPC logs to standard error if a server leaves an open one.
+        channel.close()
     try:
         process.communicate(timeout=_STOP_S)  # Closing its input is the signal to stop.
     except subprocess.TimeoutExpired:
