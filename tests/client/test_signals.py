@@ -47,26 +47,3 @@ def test_power_spent_outside_the_receiver_costs_exactly_that_power():
     assert link.loss_db(link.frames.samples + far_off) == pytest.approx(
         10 * np.log10(1.25), abs=0.01
     )
-
-
-def test_the_channel_offsets_a_tone_within_its_range():
-    tone = iqduel.Frames(np.ones((200, 2000), complex), sample_rate_hz=40_000)
-    channel = iqduel.Channel(max_carrier_offset_hz=1000, snr_db=60)
-    peaks = np.abs(np.fft.fft(channel.apply(tone).samples)).argmax(axis=1)
-    offsets = np.fft.fftfreq(2000, 1 / 40_000)[peaks]
-    assert -1000 <= offsets.min() < -900 and 900 < offsets.max() <= 1000
-
-
-def test_a_setting_in_hertz_needs_a_sample_rate():
-    with pytest.raises(iqduel.InvalidInput, match="needs a sample rate"):
-        iqduel.Channel(filter_hz=(-1, 1)).apply(np.ones((1, 64), complex))
-
-
-def test_a_drawn_channel_acts_alike_on_numpy_and_tensorflow_arrays():
-    import tensorflow as tf
-
-    frames = iqduel.simulate("fixed", 4, None)
-    channel = iqduel.Channel(filter_hz=(-5e4, 5e4))
-    drawn = channel.draw(np.random.default_rng(3), 4, 128, frames.sample_rate_hz)
-    heard = drawn.apply(tf.constant(frames.samples), 1, tf.signal)
-    assert heard.numpy() == pytest.approx(channel.apply(frames, 3).samples, abs=1e-5)

@@ -406,6 +406,19 @@ class Channel(_message.Message):
     MAX_ECHO_GAIN_FIELD_NUMBER: _builtins.int
     SNR_DB_FIELD_NUMBER: _builtins.int
     FILTER_HZ_FIELD_NUMBER: _builtins.int
+    MAX_FADING_FIELD_NUMBER: _builtins.int
+    MAX_DRIFT_HZ_FIELD_NUMBER: _builtins.int
+    MAX_PHASE_NOISE_RAD_FIELD_NUMBER: _builtins.int
+    MAX_CLOCK_ERROR_PPM_FIELD_NUMBER: _builtins.int
+    MIN_PASSBAND_FIELD_NUMBER: _builtins.int
+    MAX_SPUR_DB_FIELD_NUMBER: _builtins.int
+    MAX_DC_DB_FIELD_NUMBER: _builtins.int
+    MAX_GAIN_STEP_DB_FIELD_NUMBER: _builtins.int
+    MAX_GAIN_IMBALANCE_DB_FIELD_NUMBER: _builtins.int
+    MAX_PHASE_IMBALANCE_DEG_FIELD_NUMBER: _builtins.int
+    MAX_ADC_STEP_FIELD_NUMBER: _builtins.int
+    MIN_FULL_SCALE_DB_FIELD_NUMBER: _builtins.int
+    FAULT_SHARE_FIELD_NUMBER: _builtins.int
     max_phase_rad: _builtins.float
     """The channel's carrier phase, either way."""
     max_carrier_offset_hz: _builtins.float
@@ -416,6 +429,32 @@ class Channel(_message.Message):
     """Amplitude of a second path, against the first."""
     snr_db: _builtins.float
     """The SNR at the listener, before its filter."""
+    max_fading: _builtins.float
+    """The strength of two fading echoes; 1 is RadioML's channel."""
+    max_drift_hz: _builtins.float
+    """How far the carrier moves during a frame, either way."""
+    max_phase_noise_rad: _builtins.float
+    """How far the carrier's phase wanders during a frame, as an RMS."""
+    max_clock_error_ppm: _builtins.float
+    """The error of the listener's sample clock, either way."""
+    min_passband: _builtins.float
+    """The least share of the band that the listener's anti-alias filter passes."""
+    max_spur_db: _builtins.float
+    """The power of a tone anywhere in the band, against the frame's."""
+    max_dc_db: _builtins.float
+    """The power of a DC offset, against the frame's."""
+    max_gain_step_db: _builtins.float
+    """The size of steps in the listener's gain."""
+    max_gain_imbalance_db: _builtins.float
+    """The gain of Q against I, either way."""
+    max_phase_imbalance_deg: _builtins.float
+    """How far Q is from a right angle to I, either way."""
+    max_adc_step: _builtins.float
+    """The ADC's step, as a share of the frame's RMS."""
+    min_full_scale_db: _builtins.float
+    """Where I and Q clip, against the frame's RMS."""
+    fault_share: _builtins.float
+    """The chance that a frame meets each fault that is set; 1 by default."""
     @_builtins.property
     def filter_hz(self) -> Global___Band:
         """What the listener's channel filter passes."""
@@ -429,29 +468,94 @@ class Channel(_message.Message):
         max_echo_gain: _builtins.float | None = ...,
         snr_db: _builtins.float | None = ...,
         filter_hz: Global___Band | None = ...,
+        max_fading: _builtins.float | None = ...,
+        max_drift_hz: _builtins.float | None = ...,
+        max_phase_noise_rad: _builtins.float | None = ...,
+        max_clock_error_ppm: _builtins.float | None = ...,
+        min_passband: _builtins.float | None = ...,
+        max_spur_db: _builtins.float | None = ...,
+        max_dc_db: _builtins.float | None = ...,
+        max_gain_step_db: _builtins.float | None = ...,
+        max_gain_imbalance_db: _builtins.float | None = ...,
+        max_phase_imbalance_deg: _builtins.float | None = ...,
+        max_adc_step: _builtins.float | None = ...,
+        min_full_scale_db: _builtins.float | None = ...,
+        fault_share: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_carrier_offset_hz", b"_max_carrier_offset_hz", "_max_echo_gain", b"_max_echo_gain", "_max_phase_rad", b"_max_phase_rad", "_max_timing_offset_samples", b"_max_timing_offset_samples", "_snr_db", b"_snr_db", "filter_hz", b"filter_hz", "max_carrier_offset_hz", b"max_carrier_offset_hz", "max_echo_gain", b"max_echo_gain", "max_phase_rad", b"max_phase_rad", "max_timing_offset_samples", b"max_timing_offset_samples", "snr_db", b"snr_db"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_fault_share", b"_fault_share", "_max_adc_step", b"_max_adc_step", "_max_carrier_offset_hz", b"_max_carrier_offset_hz", "_max_clock_error_ppm", b"_max_clock_error_ppm", "_max_dc_db", b"_max_dc_db", "_max_drift_hz", b"_max_drift_hz", "_max_echo_gain", b"_max_echo_gain", "_max_fading", b"_max_fading", "_max_gain_imbalance_db", b"_max_gain_imbalance_db", "_max_gain_step_db", b"_max_gain_step_db", "_max_phase_imbalance_deg", b"_max_phase_imbalance_deg", "_max_phase_noise_rad", b"_max_phase_noise_rad", "_max_phase_rad", b"_max_phase_rad", "_max_spur_db", b"_max_spur_db", "_max_timing_offset_samples", b"_max_timing_offset_samples", "_min_full_scale_db", b"_min_full_scale_db", "_min_passband", b"_min_passband", "_snr_db", b"_snr_db", "fault_share", b"fault_share", "filter_hz", b"filter_hz", "max_adc_step", b"max_adc_step", "max_carrier_offset_hz", b"max_carrier_offset_hz", "max_clock_error_ppm", b"max_clock_error_ppm", "max_dc_db", b"max_dc_db", "max_drift_hz", b"max_drift_hz", "max_echo_gain", b"max_echo_gain", "max_fading", b"max_fading", "max_gain_imbalance_db", b"max_gain_imbalance_db", "max_gain_step_db", b"max_gain_step_db", "max_phase_imbalance_deg", b"max_phase_imbalance_deg", "max_phase_noise_rad", b"max_phase_noise_rad", "max_phase_rad", b"max_phase_rad", "max_spur_db", b"max_spur_db", "max_timing_offset_samples", b"max_timing_offset_samples", "min_full_scale_db", b"min_full_scale_db", "min_passband", b"min_passband", "snr_db", b"snr_db"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_carrier_offset_hz", b"_max_carrier_offset_hz", "_max_echo_gain", b"_max_echo_gain", "_max_phase_rad", b"_max_phase_rad", "_max_timing_offset_samples", b"_max_timing_offset_samples", "_snr_db", b"_snr_db", "filter_hz", b"filter_hz", "max_carrier_offset_hz", b"max_carrier_offset_hz", "max_echo_gain", b"max_echo_gain", "max_phase_rad", b"max_phase_rad", "max_timing_offset_samples", b"max_timing_offset_samples", "snr_db", b"snr_db"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fault_share", b"_fault_share", "_max_adc_step", b"_max_adc_step", "_max_carrier_offset_hz", b"_max_carrier_offset_hz", "_max_clock_error_ppm", b"_max_clock_error_ppm", "_max_dc_db", b"_max_dc_db", "_max_drift_hz", b"_max_drift_hz", "_max_echo_gain", b"_max_echo_gain", "_max_fading", b"_max_fading", "_max_gain_imbalance_db", b"_max_gain_imbalance_db", "_max_gain_step_db", b"_max_gain_step_db", "_max_phase_imbalance_deg", b"_max_phase_imbalance_deg", "_max_phase_noise_rad", b"_max_phase_noise_rad", "_max_phase_rad", b"_max_phase_rad", "_max_spur_db", b"_max_spur_db", "_max_timing_offset_samples", b"_max_timing_offset_samples", "_min_full_scale_db", b"_min_full_scale_db", "_min_passband", b"_min_passband", "_snr_db", b"_snr_db", "fault_share", b"fault_share", "filter_hz", b"filter_hz", "max_adc_step", b"max_adc_step", "max_carrier_offset_hz", b"max_carrier_offset_hz", "max_clock_error_ppm", b"max_clock_error_ppm", "max_dc_db", b"max_dc_db", "max_drift_hz", b"max_drift_hz", "max_echo_gain", b"max_echo_gain", "max_fading", b"max_fading", "max_gain_imbalance_db", b"max_gain_imbalance_db", "max_gain_step_db", b"max_gain_step_db", "max_phase_imbalance_deg", b"max_phase_imbalance_deg", "max_phase_noise_rad", b"max_phase_noise_rad", "max_phase_rad", b"max_phase_rad", "max_spur_db", b"max_spur_db", "max_timing_offset_samples", b"max_timing_offset_samples", "min_full_scale_db", b"min_full_scale_db", "min_passband", b"min_passband", "snr_db", b"snr_db"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__fault_share: _TypeAlias = _typing.Literal["fault_share"]  # noqa: Y015
+    _WhichOneofArgType__fault_share: _TypeAlias = _typing.Literal["_fault_share", b"_fault_share"]  # noqa: Y015
+    _WhichOneofReturnType__max_adc_step: _TypeAlias = _typing.Literal["max_adc_step"]  # noqa: Y015
+    _WhichOneofArgType__max_adc_step: _TypeAlias = _typing.Literal["_max_adc_step", b"_max_adc_step"]  # noqa: Y015
     _WhichOneofReturnType__max_carrier_offset_hz: _TypeAlias = _typing.Literal["max_carrier_offset_hz"]  # noqa: Y015
     _WhichOneofArgType__max_carrier_offset_hz: _TypeAlias = _typing.Literal["_max_carrier_offset_hz", b"_max_carrier_offset_hz"]  # noqa: Y015
+    _WhichOneofReturnType__max_clock_error_ppm: _TypeAlias = _typing.Literal["max_clock_error_ppm"]  # noqa: Y015
+    _WhichOneofArgType__max_clock_error_ppm: _TypeAlias = _typing.Literal["_max_clock_error_ppm", b"_max_clock_error_ppm"]  # noqa: Y015
+    _WhichOneofReturnType__max_dc_db: _TypeAlias = _typing.Literal["max_dc_db"]  # noqa: Y015
+    _WhichOneofArgType__max_dc_db: _TypeAlias = _typing.Literal["_max_dc_db", b"_max_dc_db"]  # noqa: Y015
+    _WhichOneofReturnType__max_drift_hz: _TypeAlias = _typing.Literal["max_drift_hz"]  # noqa: Y015
+    _WhichOneofArgType__max_drift_hz: _TypeAlias = _typing.Literal["_max_drift_hz", b"_max_drift_hz"]  # noqa: Y015
     _WhichOneofReturnType__max_echo_gain: _TypeAlias = _typing.Literal["max_echo_gain"]  # noqa: Y015
     _WhichOneofArgType__max_echo_gain: _TypeAlias = _typing.Literal["_max_echo_gain", b"_max_echo_gain"]  # noqa: Y015
+    _WhichOneofReturnType__max_fading: _TypeAlias = _typing.Literal["max_fading"]  # noqa: Y015
+    _WhichOneofArgType__max_fading: _TypeAlias = _typing.Literal["_max_fading", b"_max_fading"]  # noqa: Y015
+    _WhichOneofReturnType__max_gain_imbalance_db: _TypeAlias = _typing.Literal["max_gain_imbalance_db"]  # noqa: Y015
+    _WhichOneofArgType__max_gain_imbalance_db: _TypeAlias = _typing.Literal["_max_gain_imbalance_db", b"_max_gain_imbalance_db"]  # noqa: Y015
+    _WhichOneofReturnType__max_gain_step_db: _TypeAlias = _typing.Literal["max_gain_step_db"]  # noqa: Y015
+    _WhichOneofArgType__max_gain_step_db: _TypeAlias = _typing.Literal["_max_gain_step_db", b"_max_gain_step_db"]  # noqa: Y015
+    _WhichOneofReturnType__max_phase_imbalance_deg: _TypeAlias = _typing.Literal["max_phase_imbalance_deg"]  # noqa: Y015
+    _WhichOneofArgType__max_phase_imbalance_deg: _TypeAlias = _typing.Literal["_max_phase_imbalance_deg", b"_max_phase_imbalance_deg"]  # noqa: Y015
+    _WhichOneofReturnType__max_phase_noise_rad: _TypeAlias = _typing.Literal["max_phase_noise_rad"]  # noqa: Y015
+    _WhichOneofArgType__max_phase_noise_rad: _TypeAlias = _typing.Literal["_max_phase_noise_rad", b"_max_phase_noise_rad"]  # noqa: Y015
     _WhichOneofReturnType__max_phase_rad: _TypeAlias = _typing.Literal["max_phase_rad"]  # noqa: Y015
     _WhichOneofArgType__max_phase_rad: _TypeAlias = _typing.Literal["_max_phase_rad", b"_max_phase_rad"]  # noqa: Y015
+    _WhichOneofReturnType__max_spur_db: _TypeAlias = _typing.Literal["max_spur_db"]  # noqa: Y015
+    _WhichOneofArgType__max_spur_db: _TypeAlias = _typing.Literal["_max_spur_db", b"_max_spur_db"]  # noqa: Y015
     _WhichOneofReturnType__max_timing_offset_samples: _TypeAlias = _typing.Literal["max_timing_offset_samples"]  # noqa: Y015
     _WhichOneofArgType__max_timing_offset_samples: _TypeAlias = _typing.Literal["_max_timing_offset_samples", b"_max_timing_offset_samples"]  # noqa: Y015
+    _WhichOneofReturnType__min_full_scale_db: _TypeAlias = _typing.Literal["min_full_scale_db"]  # noqa: Y015
+    _WhichOneofArgType__min_full_scale_db: _TypeAlias = _typing.Literal["_min_full_scale_db", b"_min_full_scale_db"]  # noqa: Y015
+    _WhichOneofReturnType__min_passband: _TypeAlias = _typing.Literal["min_passband"]  # noqa: Y015
+    _WhichOneofArgType__min_passband: _TypeAlias = _typing.Literal["_min_passband", b"_min_passband"]  # noqa: Y015
     _WhichOneofReturnType__snr_db: _TypeAlias = _typing.Literal["snr_db"]  # noqa: Y015
     _WhichOneofArgType__snr_db: _TypeAlias = _typing.Literal["_snr_db", b"_snr_db"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fault_share) -> _WhichOneofReturnType__fault_share | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_adc_step) -> _WhichOneofReturnType__max_adc_step | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_carrier_offset_hz) -> _WhichOneofReturnType__max_carrier_offset_hz | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_clock_error_ppm) -> _WhichOneofReturnType__max_clock_error_ppm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_dc_db) -> _WhichOneofReturnType__max_dc_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_drift_hz) -> _WhichOneofReturnType__max_drift_hz | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_echo_gain) -> _WhichOneofReturnType__max_echo_gain | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_fading) -> _WhichOneofReturnType__max_fading | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_gain_imbalance_db) -> _WhichOneofReturnType__max_gain_imbalance_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_gain_step_db) -> _WhichOneofReturnType__max_gain_step_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_phase_imbalance_deg) -> _WhichOneofReturnType__max_phase_imbalance_deg | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_phase_noise_rad) -> _WhichOneofReturnType__max_phase_noise_rad | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_phase_rad) -> _WhichOneofReturnType__max_phase_rad | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_spur_db) -> _WhichOneofReturnType__max_spur_db | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_timing_offset_samples) -> _WhichOneofReturnType__max_timing_offset_samples | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_full_scale_db) -> _WhichOneofReturnType__min_full_scale_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_passband) -> _WhichOneofReturnType__min_passband | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__snr_db) -> _WhichOneofReturnType__snr_db | None: ...
 

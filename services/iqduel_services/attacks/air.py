@@ -6,10 +6,21 @@ import numpy as np
 import tensorflow as tf
 
 from iqduel.signals.baseband import Rng
-from iqduel.signals.channel import Channel, Realisation
+from iqduel.signals.channel import Channel
+from iqduel.signals.realisation import ArrayOps, Realisation
 from iqduel_services.attacks.norms import repeat_like
 from iqduel_services.models.layers import frame_rms, to_complex, to_real
 from iqduel_services.target import Goal, Target
+
+TENSORFLOW = ArrayOps(
+    tf.signal.fft,
+    tf.signal.ifft,
+    tf.math.conj,
+    to_real,
+    to_complex,
+    clip=lambda iq, low, high: tf.maximum(tf.minimum(iq, high), low),
+    round=lambda iq: iq + tf.stop_gradient(tf.round(iq) - iq),  # So that gradients pass an ADC.
+)
 
 
 class BehindChannel(Target):
@@ -27,17 +38,17 @@ class BehindChannel(Target):
         self.classifiers, self.graphs = listener.classifiers, listener.graphs
         self._listener, self._channel = listener, channel
         self._draws, self._sample_rate_hz = draws, sample_rate_hz
-        channel.draw(np.random.default_rng(0), 1, 8, sample_rate_hz)  # It checks its settings.
+        self.conditions([np.random.default_rng(0)])  # Drawing checks the channel's settings.
 
     def conditions(self, rngs: Sequence[Rng]) -> Realisation:
         length = self.classifiers[0].card.frame_length
         drawn = [self._channel.draw(rng, self._draws, length, self._sample_rate_hz) for rng in rngs]
-        return Realisation(*map(np.concatenate, zip(*drawn, strict=True)))
+        return Realisation.join(drawn)
 
     def heard(self, iq: tf.Tensor, conditions: Realisation) -> tf.Tensor:
         sent = repeat_like(iq, conditions.rotation)
         amplitude = tf.cast(tf.stop_gradient(frame_rms(sent))[:, 0], tf.complex64)
-        return to_real(conditions.apply(to_complex(sent), amplitude, tf.signal))
+        return to_real(conditions.apply(to_complex(sent), amplitude, TENSORFLOW))
 
     def margin(
         self, iq: tf.Tensor, goal: Goal, conditions: Realisation, *, smooth: bool
