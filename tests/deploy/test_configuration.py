@@ -48,7 +48,7 @@ def test_the_batching_and_monitoring_files_parse():
     assert parsed_as("monitoring.config", "prometheus_config").prometheus_config.enable
 
 
-def test_the_official_proto_parses_the_model_list(stack, store):
+def test_the_official_proto_parses_the_model_list(duel, store):
     models = text_format.Parse((store / "models.config").read_text(), ModelServerConfig())
     paths = {config.name: config.base_path for config in models.model_config_list.config}
     assert paths.items() >= {(name, f"/models/{name}") for name in bundled_names()}
