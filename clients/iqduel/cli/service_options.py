@@ -37,8 +37,7 @@ def _group(hints: dict[str, Any]) -> type:
         if kind in _AS_TEXT:
             (parsers[name], form), kind = _AS_TEXT[kind], str | None
             text += form
-        panel = "The channel, with --over-the-air" if name in _CHANNEL.values() else None
-        option = Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=panel)
+        option = Option(f"--{name.replace('_', '-')}", help=text)
         fields.append((name, Annotated[kind, option], None))
 
     def keywords(self: object) -> dict[str, Any]:
