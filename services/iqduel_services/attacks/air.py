@@ -8,8 +8,8 @@ import tensorflow as tf
 from iqduel.signals.baseband import Rng
 from iqduel.signals.channel import Channel
 from iqduel.signals.realisation import ArrayOps, Realisation
-from iqduel_services.attacks.norms import repeat_like
 from iqduel_services.models.layers import frame_rms, to_complex, to_real
+from iqduel_services.norms import repeat_like
 from iqduel_services.target import Goal, Target
 
 TENSORFLOW = ArrayOps(

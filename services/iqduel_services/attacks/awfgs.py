@@ -15,10 +15,10 @@ from iqduel.frames import Array, from_iq
 from iqduel_services.attacks.attack import RESTARTS, SHAPING
 from iqduel_services.attacks.descent import IterativeAttack, Momentum, Objective
 from iqduel_services.attacks.limits import Between, OneOf
-from iqduel_services.attacks.norms import repeat_like
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.attacks.whitening import whitening_response
 from iqduel_services.models.layers import frame_rms, to_complex, to_real
+from iqduel_services.norms import repeat_like
 from iqduel_services.target import Goal, Target
 
 

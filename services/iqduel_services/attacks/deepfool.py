@@ -9,8 +9,8 @@ import tensorflow as tf
 from iqduel.frames import Array
 from iqduel_services.attacks.attack import Attack, Steps
 from iqduel_services.attacks.limits import Between
-from iqduel_services.attacks.norms import length, project, within_peak
 from iqduel_services.attacks.problem import CLEARANCE, Problem
+from iqduel_services.norms import length, project, within_peak
 from iqduel_services.steps import Stepwise
 from iqduel_services.target import Goal, Target
 

@@ -10,10 +10,10 @@ import tensorflow as tf
 from iqduel.frames import Array
 from iqduel_services.attacks.attack import AIM, GUARD, RESTARTS, SHAPING, Attack, Steps
 from iqduel_services.attacks.limits import Between
-from iqduel_services.attacks.norms import project, steepest
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.attacks.shaping import Shaping, at_radius, design_shaping, limit_peak, shape
 from iqduel_services.models.compiled import shaped_like
+from iqduel_services.norms import project, steepest
 from iqduel_services.steps import Stepwise
 from iqduel_services.target import Goal, Target
 

@@ -10,9 +10,9 @@ from iqduel.errors import InvalidInput
 from iqduel.frames import Array
 from iqduel.signals.channel import Band, band_in_cycles
 from iqduel_services.attacks.attack import Attack
-from iqduel_services.attacks.norms import unit_length, within_peak
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.models.layers import to_complex, to_real
+from iqduel_services.norms import unit_length, within_peak
 from iqduel_services.target import Target
 
 _MIN_BAND_BINS = 6
