@@ -20,6 +20,7 @@ ATTACKS: dict[str, dict[str, Any]] = {
     "awfgs-mifgsm": {},
     "awfgs-mifgsm, N 30": {"neighbours": 30},
     "over the air": {"over_the_air": True},
+    "auto": {"attack": "auto"},
     "cw": {"attack": "cw"},
 }
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
-from iqduel_services.models.compiled import Compiled
+from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.inference import FastClassifier
 
 Graphs = dict[Hashable, Compiled]
@@ -23,6 +24,7 @@ class Goal(NamedTuple):
     classes: tf.Tensor
     """`[n]`: the class to leave or, if `targeted`, to reach."""
     targeted: tf.Tensor
+    """One flag for all. `margin` also takes one for each frame."""
     gain: tf.Tensor | None
     """`[n, 1, 1]`: the caller's amplitude. None unless some model's answer depends on it."""
 
@@ -38,6 +40,12 @@ class Goal(NamedTuple):
     def only(self, rows: Array) -> Goal:
         gain = None if self.gain is None else self.gain[rows]
         return Goal(self.classes[rows], self.targeted, gain)
+
+    def towards_likeliest(self, logits: tf.Tensor) -> Goal:
+        """A targeted goal: this one's own target, or else the best wrong class of `logits`."""
+        own = tf.one_hot(self.classes, logits.shape[1], on_value=True, off_value=False)
+        rival = tf.argmax(tf.where(own, -1e30, logits), 1, tf.int32)
+        return Goal(tf.where(self.targeted, self.classes, rival), True, self.gain)
 
     def margin(self, logits: tf.Tensor, *, smooth: bool = False) -> tf.Tensor:
         """How far past the decision boundary each frame is, in logits: positive is a success.
@@ -82,6 +90,14 @@ class Target(ABC):
     def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
         """`[n]`, positive where the attacker has succeeded."""
 
+    def margins(self, iq: tf.Tensor, goal: Goal, conditions: Any) -> Sequence[tf.Tensor]:
+        """`margin` in parts, one for each thing that the attacker needs. It is their minimum."""
+        return (self.margin(iq, goal, conditions, smooth=False),)
+
+    def leanings(self, iq: Array) -> Array:
+        """`[n, classes]` at the caller's scale: higher for a class that looks easier to reach."""
+        return np.sum([in_batches(each.logits, iq) for each in self.classifiers], axis=0)
+
     def conditions(self, rngs: Sequence[Rng]) -> Any:
         """The arrays that `margin` and `heard` take, each frame's from its own generator."""
         return None
@@ -113,6 +129,10 @@ class Ensemble(Target):
         self.classifiers, self.graphs = classifiers, {}
 
     def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
+        return all_of(self.margins(iq, goal, conditions, smooth=smooth), smooth=smooth)
+
+    def margins(
+        self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool = False
+    ) -> Sequence[tf.Tensor]:
         iq = goal.at_scale(iq)
-        margins = [goal.margin(each.network(iq), smooth=smooth) for each in self.classifiers]
-        return all_of(margins, smooth=smooth)
+        return [goal.margin(each.network(iq), smooth=smooth) for each in self.classifiers]

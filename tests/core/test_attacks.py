@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import optimize
 
 import iqduel
 from iqduel.frames import to_iq
@@ -163,3 +164,48 @@ def test_whitening_decorrelates_the_delay_line(amplitude, step):
 def test_bad_settings_name_their_cause(options, cause):
     with pytest.raises(iqduel.InvalidInput, match=cause):
         make_attack(**options)
+
+
+@pytest.mark.parametrize(
+    ("amplitude", "gain", "bias"), [(1, 1.0, 0.0), (1e-6, 1000.0, 0.0), (5, 1e-3, 0.02)]
+)
+def test_auto_lands_at_the_analytic_distance(amplitude, gain, bias):
+    frames = amplitude * FRAMES
+    sent, succeeded = run(linear(gain, bias), frames, attack="auto", psr_db=0)
+    expected = distance_to_boundary(frames, bias / gain)
+    assert succeeded.all()
+    assert np.linalg.norm(sent - frames, axis=1) == pytest.approx(
+        expected, rel=0.01, abs=2e-4 * amplitude
+    )
+
+
+def test_auto_breaks_exactly_the_frames_that_the_budget_allows():
+    radius = float(np.median(distance_to_boundary(FRAMES)))
+    sent, succeeded = run(linear(), FRAMES, attack="auto", epsilon=radius)
+    assert np.array_equal(succeeded, distance_to_boundary(FRAMES) < radius)
+    assert np.linalg.norm(sent - FRAMES, axis=1)[~succeeded] == pytest.approx(radius, rel=1e-3)
+
+
+def test_auto_finds_the_nearest_point_that_meets_several_margins():
+    """A target must beat both other classes: a quadratic programme, which SciPy solves."""
+    sent, succeeded = run(linear(), FRAMES, attack="auto", psr_db=3, target="a")
+    leads = (WEIGHTS[:, :1] - WEIGHTS[:, 1:]).T.astype(float)
+    for frame, found in zip(to_iq(FRAMES).reshape(16, -1), sent - FRAMES, strict=True):
+        ahead = optimize.LinearConstraint(leads, -leads @ frame)
+        best = optimize.minimize(lambda d: d @ d, np.zeros(64), constraints=ahead, tol=1e-9).x
+        assert np.linalg.norm(found) == pytest.approx(np.linalg.norm(best), rel=0.03, abs=1e-3)
+    assert succeeded.all()
+
+
+def test_auto_fools_every_model_of_an_ensemble():
+    both = Ensemble(*linear().classifiers, *linear(1000.0, 3000.0).classifiers)
+    sent, _ = run(both, FRAMES, attack="auto", psr_db=0, ensemble=("other",))
+    for classifier in both.classifiers:
+        assert (classifier.predict(sent) != linear().answer(FRAMES)).all()
+
+
+def test_auto_keeps_to_a_band():
+    attack = Perturber(make_attack("auto", psr_db=6, band_hz=(0.0, 0.4)), linear(), 1.0)
+    outcomes = attack.run_all(FRAMES)
+    spectrum = np.abs(np.fft.fft([o.samples for o in outcomes] - FRAMES)) ** 2
+    assert all(o.succeeded for o in outcomes) and spectrum[:, 17:].sum() < 0.01 * spectrum.sum()

@@ -19,6 +19,14 @@ def to_settings(options: AttackOptions) -> pb.AttackSettings:
 
 def frames_per_call(settings: pb.AttackSettings) -> int:
     """Few enough for a call to take seconds, not minutes. The cost is a rough one."""
+    if settings.attack == "auto" or (settings.against_guard and not settings.attack):
+        passes = (settings.steps or 60) * (settings.restarts or 1) * (1 + len(settings.ensemble))
+        return max(
+            1,
+            _PASSES_A_CALL
+            // passes
+            // (4 if settings.against_guard or settings.over_the_air else 1),
+        )
     steps = settings.steps or (600 if settings.against_guard else 10)
     views = settings.neighbours or (
         10 if settings.attack in ("", "awfgs-mifgsm", "deepfool") else 1

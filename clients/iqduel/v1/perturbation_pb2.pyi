@@ -163,7 +163,9 @@ class AttackSettings(_message.Message):
     FALSE_ALARM_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     attack: _builtins.str
-    """awfgs-mifgsm (the default), fgsm, i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise."""
+    """awfgs-mifgsm (the default), auto (the strongest, and the default against a guard), fgsm,
+    i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise.
+    """
     psr_db: _builtins.float
     """The budget as perturbation over frame power; -10 by default. Give at most one of the three budgets."""
     pnr_db: _builtins.float

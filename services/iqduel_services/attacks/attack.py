@@ -1,7 +1,7 @@
 """What every attack is: a name, its settings, and a stepwise solver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from iqduel.signals.channel import Band, Channel
 from iqduel_services.attacks.limits import Between, Needs, OneOf
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.steps import Stepwise
+from iqduel_services.target import Target
 
 MAX_PASSES = 100_000
 """Gradient passes that one frame may ask for: steps, restarts, views and models multiplied."""
@@ -37,6 +38,7 @@ class Attack(ABC):
     name: ClassVar[str]
     takes: ClassVar[frozenset[str]] = frozenset()
     l2_only: ClassVar[bool] = False
+    frames_at_once: ClassVar[int] = 64
 
     psr_db: Annotated[float | None, Between(-80, 40)] = None
     pnr_db: Annotated[float | None, Between(-120, 120)] = None
@@ -62,6 +64,10 @@ class Attack(ABC):
     @abstractmethod
     def solve(self, problem: Problem) -> Stepwise[Array]:
         """The perturbations `[n, N, 2]`. The budget and success are checked again afterwards."""
+
+    def routes(self, target: Target) -> Sequence[Target]:
+        """What `solve` is given in turn, each time with the frames that have not succeeded yet."""
+        return target.routes()
 
     @property
     def rounds(self) -> int:

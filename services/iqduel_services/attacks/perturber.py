@@ -14,10 +14,9 @@ from iqduel_services.attacks.attack import Attack
 from iqduel_services.attacks.budget import add_within_budget, budget_psr_db, unit_power_radius
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.attacks.shaping import design_band
-from iqduel_services.steps import Stepwise
+from iqduel_services.steps import Stepwise, finish
 from iqduel_services.target import Goal, Target
 
-_FRAMES_AT_ONCE = 64
 _VIEWS_AT_ONCE = 192
 
 
@@ -63,7 +62,8 @@ class Perturber:
     @property
     def batch_frames(self) -> int:
         """The frames to run at once: this bounds memory, and keeps the work in cache."""
-        return max(1, min(_FRAMES_AT_ONCE, _VIEWS_AT_ONCE // self._attack.views))
+        views, most = self._attack.views, self._attack.frames_at_once
+        return most if views == 1 else max(1, min(most, _VIEWS_AT_ONCE // views))
 
     def job(self, samples: Array, id: int, label: str = "", snr_db: float | None = None) -> Job:
         """Raises `InvalidInput` if this one frame cannot be attacked."""
@@ -79,7 +79,9 @@ class Perturber:
         problem = self._problem(jobs, samples, budgets)
         sent, answers = samples.copy(), np.zeros(len(jobs), int)
         succeeded = np.zeros(len(jobs), bool)
-        for restart, route in product(range(self._attack.restarts), self._target.routes()):
+        for restart, route in product(
+            range(self._attack.restarts), self._attack.routes(self._target)
+        ):
             rows = np.flatnonzero(~succeeded)
             if not rows.size:
                 break
@@ -92,6 +94,12 @@ class Perturber:
             succeeded = (reached == problem.goal.targeted) & (answers >= 0)
         labels = np.array([*self._card.classes, ""])[answers].tolist()
         return list(map(Outcome, sent, psr_db(samples, sent).tolist(), labels, succeeded.tolist()))
+
+    def run_all(self, samples: Array, labels: Array | None = None) -> list[Outcome]:
+        """Any number of frames, to the end, for callers that share their thread with no one."""
+        names = [""] * len(samples) if labels is None else labels.tolist()
+        jobs, size = list(map(self.job, samples, range(len(samples)), names)), self.batch_frames
+        return [o for i in range(0, len(jobs), size) for o in finish(self.run(jobs[i : i + size]))]
 
     def _problem(self, jobs: Sequence[Job], samples: Array, budgets: Array) -> Problem:
         attack, classifiers = self._attack, self._target.classifiers

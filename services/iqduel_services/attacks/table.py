@@ -4,6 +4,7 @@ from typing import Any
 
 from iqduel.errors import InvalidInput
 from iqduel_services.attacks import (
+    auto,
     awfgs,
     carlini_wagner,
     deepfool,
@@ -15,6 +16,7 @@ from iqduel_services.attacks.attack import Attack
 
 _TABLE: tuple[type[Attack], ...] = (
     awfgs.AwfgsMifgsm,
+    auto.Auto,
     fgsm.Fgsm,
     fgsm.IterativeFgsm,
     fgsm.MomentumFgsm,
@@ -30,7 +32,7 @@ _OTHER_NAMES = {"bim": "i-fgsm"}
 def make_attack(attack: str = "", **options: Any) -> Attack:
     given = {name: value for name, value in options.items() if value is not False}
     name = _OTHER_NAMES.get(attack, attack) or (
-        "pgd" if "against_guard" in given else "awfgs-mifgsm"
+        "auto" if "against_guard" in given else "awfgs-mifgsm"
     )
     if name not in ATTACKS:
         raise InvalidInput(f"unknown attack {name!r}; choose from {', '.join(ATTACKS)}")
