@@ -6,9 +6,11 @@ import keras
 from keras import KerasTensor, layers
 
 from iqduel.errors import InvalidInput
-from iqduel_services.models.layers import Patches, UnitPower
+from iqduel_services.models.dehop import Dehop
+from iqduel_services.models.layers import Magnitudes, Patches, UnitPower
 
 FEATURE_LAYER = "features"
+MIN_DEHOP_LENGTH = 512
 
 
 def build_classifier(architecture: str, frame_length: int, classes: int) -> keras.Model:
@@ -27,7 +29,7 @@ def lstm(units: int, *, sequences: bool) -> layers.LSTM:
     return layers.LSTM(units, return_sequences=sequences, use_cudnn=False, unroll=True)
 
 
-def _conv(steps: KerasTensor, filters: int, width: int, *, relu: bool = True) -> KerasTensor:
+def conv(steps: KerasTensor, filters: int, width: int, *, relu: bool = True) -> KerasTensor:
     steps = layers.Conv1D(filters, width, padding="same", use_bias=False)(steps)
     steps = layers.BatchNormalization(momentum=0.9)(steps)
     return layers.ReLU()(steps) if relu else steps
@@ -38,47 +40,97 @@ def _patches(iq: KerasTensor) -> KerasTensor:
     return Patches(max(2, round(iq.shape[1] / 100)))(iq)
 
 
+def _pooled(steps: KerasTensor, units: int = 64) -> KerasTensor:
+    return layers.Dense(units)(layers.GlobalAveragePooling1D()(steps))
+
+
+def _products(steps: KerasTensor, filters: int, width: int) -> KerasTensor:
+    """Of pairs of linear filters. A product of two symbols does not turn with the carrier."""
+    return layers.Multiply()([conv(steps, filters, width, relu=False) for _ in range(2)])
+
+
+def _convolutions_and_lstm(steps: KerasTensor) -> KerasTensor:
+    steps = conv(layers.AveragePooling1D(2)(steps), 48, 3)
+    return _pooled(lstm(48, sequences=True)(layers.AveragePooling1D(5, padding="same")(steps)))
+
+
+def _residual_blocks(steps: KerasTensor) -> KerasTensor:
+    for _ in range(3):
+        residual = conv(conv(steps, 32, 3), 32, 3, relu=False)
+        steps = layers.AveragePooling1D(2)(layers.ReLU()(steps + residual))
+    return _pooled(steps)
+
+
+def _two_lstms(steps: KerasTensor) -> KerasTensor:
+    return _pooled(lstm(48, sequences=True)(lstm(48, sequences=True)(steps)))
+
+
 def _cldnn(iq: KerasTensor) -> KerasTensor:
-    steps = _conv(_conv(_patches(iq), 32, 3), 48, 5)
-    steps = _conv(layers.AveragePooling1D(2)(steps), 48, 3)
-    steps = lstm(48, sequences=True)(layers.AveragePooling1D(5, padding="same")(steps))
-    return layers.Dense(64)(layers.GlobalAveragePooling1D()(steps))
+    return _convolutions_and_lstm(conv(conv(_patches(iq), 32, 3), 48, 5))
 
 
 def _resnet(iq: KerasTensor) -> KerasTensor:
-    steps = _conv(_patches(iq), 32, 3)
-    for _ in range(3):
-        residual = _conv(_conv(steps, 32, 3), 32, 3, relu=False)
-        steps = layers.AveragePooling1D(2)(layers.ReLU()(steps + residual))
-    return layers.Dense(64)(layers.GlobalAveragePooling1D()(steps))
+    return _residual_blocks(conv(_patches(iq), 32, 3))
 
 
 def _lstm(iq: KerasTensor) -> KerasTensor:
     steps = layers.Dense(16)(_patches(iq))
-    steps = layers.Dense(64, activation="relu")(Patches(5)(steps))
-    steps = lstm(48, sequences=True)(lstm(48, sequences=True)(steps))
-    return layers.Dense(64)(layers.GlobalAveragePooling1D()(steps))
+    return _two_lstms(layers.Dense(64, activation="relu")(Patches(5)(steps)))
+
+
+def _hop_cldnn(iq: KerasTensor) -> KerasTensor:
+    """A hopper may be anywhere in the band, so each hop network starts with many filters."""
+    envelopes = Magnitudes()(conv(_patches(iq), 80, 3, relu=False))
+    return _convolutions_and_lstm(conv(envelopes, 48, 3))
+
+
+def _hop_resnet(iq: KerasTensor) -> KerasTensor:
+    return _residual_blocks(conv(conv(_patches(iq), 64, 3), 32, 1))
+
+
+def _hop_lstm(iq: KerasTensor) -> KerasTensor:
+    return _two_lstms(conv(Patches(5)(conv(conv(_patches(iq), 96, 1), 32, 1)), 64, 1))
+
+
+def _dehop(iq: KerasTensor) -> KerasTensor:
+    if iq.shape[1] < MIN_DEHOP_LENGTH:
+        raise InvalidInput(f"dehop needs frames of {MIN_DEHOP_LENGTH} samples or more")
+    return _pooled(conv(conv(conv(Dehop()(iq), 64, 1), 64, 3), 64, 3))
 
 
 def _deepconvnet(iq: KerasTensor) -> KerasTensor:
-    steps = layers.MaxPooling1D(2)(_conv(iq, 32, 3))
-    steps = layers.MaxPooling1D(4)(_conv(steps, 64, 3))
-    steps = _conv(_conv(steps, 128, 3), 256, 3)
+    steps = layers.MaxPooling1D(2)(conv(iq, 32, 3))
+    steps = layers.MaxPooling1D(4)(conv(steps, 64, 3))
+    steps = conv(conv(steps, 128, 3), 256, 3)
     return layers.Dropout(0.5)(layers.Dense(512)(layers.Flatten()(steps)))
 
 
 def _cnn(iq: KerasTensor) -> KerasTensor:
-    steps = _conv(_patches(iq), 32, 5)
-    steps = _conv(_conv(Patches(2)(steps), 48, 1), 48, 3)
-    steps = _conv(_conv(Patches(2)(steps), 64, 1), 64, 3)
-    steps = _conv(_conv(Patches(2)(steps), 96, 1), 96, 3)
-    return layers.Dense(96)(layers.GlobalAveragePooling1D()(steps))
+    steps = conv(_patches(iq), 32, 5)
+    steps = conv(conv(Patches(2)(steps), 48, 1), 48, 3)
+    steps = conv(conv(Patches(2)(steps), 64, 1), 64, 3)
+    steps = conv(conv(Patches(2)(steps), 96, 1), 96, 3)
+    return _pooled(steps, 96)
+
+
+def _product_cnn(iq: KerasTensor) -> KerasTensor:
+    short = _patches(iq)
+    branches = [Patches(2)(conv(short, 32, 5)), _products(Patches(2)(short), 32, 5)]
+    steps = conv(conv(layers.Concatenate()(branches), 48, 1), 48, 3)
+    steps = conv(Patches(2)(steps), 64, 1)
+    steps = steps + _products(steps, 64, 3)
+    return _pooled(conv(conv(Patches(2)(steps), 96, 1), 96, 3), 96)
 
 
 ARCHITECTURES: dict[str, Callable[[KerasTensor], KerasTensor]] = {
     "cnn": _cnn,
+    "product-cnn": _product_cnn,
     "cldnn": _cldnn,
     "resnet": _resnet,
     "lstm": _lstm,
     "deepconvnet": _deepconvnet,
+    "hop-cldnn": _hop_cldnn,
+    "hop-resnet": _hop_resnet,
+    "hop-lstm": _hop_lstm,
+    "dehop": _dehop,
 }

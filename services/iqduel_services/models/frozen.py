@@ -57,7 +57,10 @@ def _is_plain(conv: layers.Layer) -> bool:
 
 
 def _agree(network: keras.Model, copy: keras.Model) -> bool:
-    probe = np.random.default_rng(0).standard_normal((2, *network.inputs[0].shape[1:]), np.float32)
+    rng = np.random.default_rng(0)
+    probe = tf.nest.map_structure(
+        lambda each: rng.standard_normal((2, *each.shape[1:]), np.float32), network.input
+    )
     expected, found = (tf.nest.flatten(each(probe)) for each in (network, copy))
     return all(
         np.abs(a - b).max() <= 1e-3 * np.abs(a).max() for a, b in zip(expected, found, strict=True)

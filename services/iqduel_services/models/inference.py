@@ -4,9 +4,15 @@ import keras
 import numpy as np
 
 from iqduel.frames import Array, to_iq
+from iqduel_services.models.classifiers import FEATURE_LAYER
 from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.frozen import frozen
 from iqduel_services.models.model import Model
+
+
+def with_features(network: keras.Model, layer: str = FEATURE_LAYER) -> keras.Model:
+    """A frozen copy that gives the output of `layer`, and then the logits."""
+    return frozen(keras.Model(network.input, [network.get_layer(layer).output, network.output]))
 
 
 class FastClassifier:
@@ -19,9 +25,8 @@ class FastClassifier:
     """
 
     def __init__(self, model: Model) -> None:
-        self.card, classifier = model.card, model.classifier
-        hidden = classifier.get_layer(self.card.feature_layer).output
-        self.features = frozen(keras.Model(classifier.input, [hidden, classifier.output]))
+        self.card = model.card
+        self.features = with_features(model.classifier, self.card.feature_layer)
         self.network = network = keras.Model(self.features.input, self.features.output[1])
         self.logits = Compiled(lambda iq: network(iq, training=False))
 

@@ -1,16 +1,20 @@
-"""Radio-specific Keras layers. Frames are float32 `[batch, samples, 2]`, I then Q."""
+"""Radio-specific Keras layers. Frames are float32 `[batch, samples, 2]`, I then Q.
+
+Each `call` uses Keras's own operations alone, so that `iqduel export` can spell it out in them.
+"""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
+from keras import ops
 
 
 def frame_rms(iq: tf.Tensor) -> tf.Tensor:
     """Root mean power of each frame, `[batch, 1, 1]`, at any amplitude that float32 holds."""
-    peak = tf.stop_gradient(tf.reduce_max(tf.abs(iq), axis=(1, 2), keepdims=True)) + 1e-35
-    mean_square = tf.reduce_mean(tf.square(iq / peak), axis=(1, 2), keepdims=True)
-    return peak * tf.sqrt(2 * mean_square + 1e-12)
+    peak = ops.stop_gradient(ops.max(ops.abs(iq), axis=(1, 2), keepdims=True)) + 1e-35
+    mean_square = ops.mean(ops.square(iq / peak), axis=(1, 2), keepdims=True)
+    return peak * ops.sqrt(2 * mean_square + 1e-12)
 
 
 def to_complex(iq: tf.Tensor) -> tf.Tensor:
@@ -21,11 +25,12 @@ def to_real(samples: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.math.real(samples), tf.math.imag(samples)], axis=-1)
 
 
-def rotate(iq: tf.Tensor, radians: tf.Tensor) -> tf.Tensor:
-    """Turn each sample by `radians`, which broadcasts against `[batch, samples]`."""
-    i, q = tf.unstack(iq, axis=-1)
-    cos, sin = tf.cos(radians), tf.sin(radians)
-    return tf.stack([i * cos - q * sin, i * sin + q * cos], axis=-1)
+def patches(steps: tf.Tensor, size: int) -> tf.Tensor:
+    """Groups `size` samples into each step, padding the end with zeros."""
+    _, length, channels = steps.shape
+    if missing := -length % size:
+        steps = ops.pad(steps, [(0, 0), (0, missing), (0, 0)])
+    return ops.reshape(steps, (-1, (length + missing) // size, size * channels))
 
 
 @keras.saving.register_keras_serializable("iqduel")
@@ -33,25 +38,19 @@ class UnitPower(keras.layers.Layer):
     """Scales each frame to unit mean power, so that callers may send any amplitude."""
 
     def call(self, iq: tf.Tensor) -> tf.Tensor:
-        return iq * tf.math.reciprocal(frame_rms(iq))
+        return iq * ops.reciprocal(frame_rms(iq))
 
 
 @keras.saving.register_keras_serializable("iqduel")
 class Patches(keras.layers.Layer):
-    """Groups `size` samples into each step, padding the end with zeros.
-
-    A convolution over patches equals a strided one, and its gradient is far cheaper on a CPU.
-    """
+    """A convolution over patches equals a strided one, and its gradient is far cheaper on a CPU."""
 
     def __init__(self, size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = size
 
     def call(self, steps: tf.Tensor) -> tf.Tensor:
-        _, length, channels = steps.shape
-        if missing := -length % self.size:
-            steps = tf.pad(steps, [(0, 0), (0, missing), (0, 0)])
-        return tf.reshape(steps, (-1, (length + missing) // self.size, self.size * channels))
+        return patches(steps, self.size)
 
 
 @keras.saving.register_keras_serializable("iqduel")
@@ -60,5 +59,14 @@ class UnitSum(keras.layers.Layer):
 
     def call(self, iq: tf.Tensor) -> tf.Tensor:
         iq /= frame_rms(iq)
-        magnitudes = tf.sqrt(tf.reduce_sum(tf.square(iq), axis=2, keepdims=True) + 1e-20)
-        return iq / tf.reduce_sum(magnitudes, axis=1, keepdims=True)
+        magnitudes = ops.sqrt(ops.sum(ops.square(iq), axis=2, keepdims=True) + 1e-20)
+        return iq / ops.sum(magnitudes, axis=1, keepdims=True)
+
+
+@keras.saving.register_keras_serializable("iqduel")
+class Magnitudes(keras.layers.Layer):
+    """Takes the first half of the channels as real parts, and the second as imaginary parts."""
+
+    def call(self, steps: tf.Tensor) -> tf.Tensor:
+        real, imaginary = ops.split(ops.square(steps), 2, axis=2)
+        return ops.sqrt(real + imaginary + 1e-3)
