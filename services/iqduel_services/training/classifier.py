@@ -14,18 +14,28 @@ from iqduel_services.training.sources import FrameSource
 BATCH_FRAMES = 128
 
 
-def train_classifier(run: Run, source: FrameSource, architecture: str, steps: int) -> keras.Model:
+cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
+
+
+def train_classifier(
+    run: Run,
+    source: FrameSource,
+    architecture: str,
+    steps: int,
+    batch_frames: int = BATCH_FRAMES,
+    stage: str = "classifier",
+) -> keras.Model:
     keras.utils.set_random_seed(run.seed)
     network = build_classifier(architecture, source.held_out.frame_length, len(source.classes))
 
     def batch(rng: Rng) -> tuple[Array, Array]:
-        samples, targets = source.draw(rng, BATCH_FRAMES)
+        samples, targets = source.draw(rng, batch_frames)
         return to_iq(samples), targets
 
     def loss(iq: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(targets, network(iq, training=True))
+        return cross_entropy(targets, network(iq, training=True))
 
-    fit(run, "classifier", network, loss, batch, steps)
+    fit(run, stage, network, loss, batch, steps)
     return network
 
 

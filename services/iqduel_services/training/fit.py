@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -55,27 +56,17 @@ def fit(
     steps: int,
     learning_rate: float = 3e-3,
 ) -> None:
-    """Minimise `loss(*batch(rng))` over `network`'s weights with AdamW and a cosine decay."""
-    warm_up = steps // 30 + 1
-    schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, max(steps - warm_up, 1), warmup_target=learning_rate, warmup_steps=warm_up
-    )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.03, global_clipnorm=1.0)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
-    weights = network.trainable_variables
-    optimizer.build(weights)
+    """Minimise `loss(*batch(rng))` over `network`'s weights with AdamW and a cosine decay.
+
+    Every batch must have the same shape, since XLA compiles the step for it.
+    """
+    optimizer = _optimizer(network, steps, learning_rate)
     state = network.variables + optimizer.variables
     if saved := run.restore(stage):
         for variable, array in zip(state, saved, strict=True):
             variable.assign(array)
 
-    @tf.function
-    def descend(*arrays: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            value = tf.reduce_mean(loss(*arrays))
-        optimizer.apply(tape.gradient(value, weights), weights)
-        return value
-
+    descend = tf.function(partial(_descend, network, optimizer, loss), jit_compile=True)
     done = int(optimizer.iterations.numpy())
     task = run.progress.add_task(stage, total=steps, completed=done)
     saved_at = time.monotonic()
@@ -85,3 +76,27 @@ def fit(
         if step == steps - 1 or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
             run.save(stage, [variable.numpy() for variable in state])
             saved_at = time.monotonic()
+
+
+def _optimizer(network: keras.Model, steps: int, learning_rate: float) -> keras.Optimizer:
+    warm_up = steps // 30 + 1
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, max(steps - warm_up, 1), warmup_target=learning_rate, warmup_steps=warm_up
+    )
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.03, global_clipnorm=1.0)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+    optimizer.build(network.trainable_variables)
+    return optimizer
+
+
+def _descend(
+    network: keras.Model,
+    optimizer: keras.Optimizer,
+    loss: Callable[..., tf.Tensor],
+    *arrays: tf.Tensor,
+) -> tf.Tensor:
+    with tf.GradientTape() as tape:
+        value = tf.reduce_mean(loss(*arrays))
+    weights = network.trainable_variables
+    optimizer.apply(tape.gradient(value, weights), weights)
+    return value
