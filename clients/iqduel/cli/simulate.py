@@ -20,16 +20,31 @@ def simulate(
         str, Option(help="One SNR, a list A,B,C, all for -20 to 18 dB, or none.")
     ] = "10",
     classes: Annotated[str | None, Option(help="Some of the simulator's classes: A,B.")] = None,
+    hops_hz: Annotated[str | None, Option(help="The hopper's frequencies: A,B,C.")] = None,
+    dwell_samples: Annotated[int | None, Option(help="How long it stays on each; 250.")] = None,
+    continuous: Annotated[
+        bool, Option("--continuous", help="Cut each class's frames from a single stream.")
+    ] = False,
     seed: opt.Seed = 0,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
     """Write labelled frames from a simulator."""
     named = {"all": SNR_GRID_DB, "none": None}
-    if ":" in snr_db:
-        raise iqduel.InvalidInput("--snr-db takes a list here, as in 0,10,18, not a range")
+    for option, text in (("--snr-db", snr_db), ("--hops-hz", hops_hz or "")):
+        if ":" in text:
+            raise iqduel.InvalidInput(f"{option} takes a list here, as in 0,10,18, not a range")
     levels = named[snr_db.lower()] if snr_db.lower() in named else numbers(snr_db, "--snr-db")
-    frames = iqduel.simulate(kind, count, levels, seed, split_names(classes) or None)
+    frames = iqduel.simulate(
+        kind,
+        count,
+        levels,
+        seed,
+        split_names(classes) or None,
+        hops_hz=numbers(hops_hz, "--hops-hz") if hops_hz else None,
+        dwell_samples=dwell_samples,
+        continuous=continuous,
+    )
     iqduel.write(output, frames, overwrite=overwrite)
     report(
         {"frames": len(frames), "frame_length": frames.frame_length, "output": str(output)}, as_json

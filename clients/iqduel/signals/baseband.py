@@ -1,4 +1,4 @@
-"""Baseband building blocks. Each waveform is `[count, length]` and periodic in `length`."""
+"""Baseband building blocks. Each waveform is `[count, length]`: one stream a row."""
 
 import numpy as np
 from scipy import fft
@@ -6,6 +6,7 @@ from scipy import fft
 from iqduel.frames import Array
 
 Rng = np.random.Generator
+_SPARE_SYMBOLS = 16
 
 
 def white_noise(rng: Rng, shape: tuple[int, ...]) -> Array:
@@ -33,7 +34,7 @@ def qam(order: int) -> Array:
     return (side[:, None] + 1j * side).ravel()
 
 
-def root_raised_cosine(length: int, symbol_samples: int, roll_off: float | Array) -> Array:
+def root_raised_cosine(length: int, symbol_samples: float, roll_off: float | Array) -> Array:
     """The filter's gain at each of `length` FFT bins, 1 at DC."""
     symbol_rates = np.abs(fft.fftfreq(length)) * symbol_samples
     into_slope = np.clip((symbol_rates - (1 - roll_off) / 2) / roll_off, 0, 1)
@@ -45,21 +46,38 @@ def delay(length: int, samples: Array) -> Array:
     return phasor(-2 * np.pi * fft.fftfreq(length) * samples[..., None])
 
 
-def pulse_train(
-    symbols: Array, symbol_samples: int, roll_off: float | Array, timing: Array
-) -> Array:
-    """Root-raised-cosine pulses, the first centred `timing` samples into each row."""
-    length = symbols.shape[1] * symbol_samples
-    spectrum = np.tile(fft.fft(symbols.astype(np.complex64)), symbol_samples)
+def pulse_train(symbols: Array, length: int, roll_off: float | Array, timing: Array) -> Array:
+    """Root-raised-cosine pulses, the first centred `timing` samples in. The ends wrap round."""
+    symbol_samples = length / symbols.shape[1]
+    bins = np.rint(fft.fftfreq(length) * length).astype(int) % symbols.shape[1]
     shaping = root_raised_cosine(length, symbol_samples, roll_off) * delay(length, timing)
-    return fft.ifft(spectrum * shaping) * symbol_samples
+    return fft.ifft(fft.fft(symbols.astype(np.complex64))[:, bins] * shaping) * symbol_samples
 
 
-def held_symbols(rng: Rng, levels: Array, count: int, length: int, symbol_samples: int) -> Array:
+def linear(
+    rng: Rng,
+    constellation: Array,
+    count: int,
+    length: int,
+    symbol_samples: float,
+    roll_off: float | Array,
+) -> Array:
+    """Random symbols with random timing, cut from a longer train so that nothing wraps round."""
+    symbols = fft.next_fast_len(int(length / symbol_samples) + _SPARE_SYMBOLS)
+    drawn, timing = rng.choice(constellation, (count, symbols)), rng.random(count) * symbol_samples
+    return pulse_train(drawn, round(symbols * symbol_samples), roll_off, timing)[:, :length]
+
+
+def held_symbols(rng: Rng, levels: Array, count: int, length: int, symbol_samples: float) -> Array:
     """Random `levels`, each held for a symbol, with random symbol timing."""
-    symbols = rng.choice(levels, (count, length // symbol_samples + 2))
-    position = np.arange(length) + rng.integers(symbol_samples, size=(count, 1))
-    return np.take_along_axis(symbols, position // symbol_samples, axis=1)
+    symbols = rng.choice(levels, (count, int(length / symbol_samples) + 2))
+    position = np.arange(length) / symbol_samples + rng.random((count, 1))
+    return np.take_along_axis(symbols, position.astype(int), axis=1)
+
+
+def fm(cycles: Array) -> Array:
+    """A carrier whose frequency, in cycles a sample, follows each row."""
+    return phasor(2 * np.pi * (np.cumsum(cycles, axis=1, dtype=np.float64) % 1))
 
 
 def analytic_audio(rng: Rng, count: int, length: int, low: float, high: float) -> Array:
@@ -67,10 +85,10 @@ def analytic_audio(rng: Rng, count: int, length: int, low: float, high: float) -
 
     Its real part is the audio, and the whole is that audio's upper sideband.
     """
-    frequency = fft.fftfreq(length)
+    frequency = fft.fftfreq(fft.next_fast_len(length + int(1.5 / low)))
     bins = np.flatnonzero((frequency >= low) & (frequency <= high))
-    spectrum = np.zeros((count, length), np.complex64)
+    spectrum = np.zeros((count, len(frequency)), np.complex64)
     tilt = (frequency[bins] / low) ** -rng.uniform(0, 1, (count, 1))
     tilt /= np.linalg.norm(tilt, axis=1, keepdims=True)
     spectrum[:, bins] = white_noise(rng, (count, len(bins))) * tilt
-    return fft.ifft(spectrum, norm="forward")
+    return fft.ifft(spectrum, norm="forward")[:, :length]

@@ -1,12 +1,14 @@
 """A fixed-frequency transmitter with RadioML's eleven modulations, behind a multipath channel."""
 
+from dataclasses import replace
+
 import numpy as np
-import scipy
 from scipy import fft
 
 from iqduel.frames import Array
 from iqduel.signals import baseband
 from iqduel.signals.baseband import Rng
+from iqduel.signals.receivers import PERFECT
 
 CLASSES = (
     "8PSK", "AM-DSB", "AM-SSB", "BPSK", "CPFSK", "GFSK",
@@ -16,7 +18,8 @@ SAMPLE_RATE_HZ = 200_000.0
 FRAME_LENGTH = 128
 SYMBOL_SAMPLES = 8
 
-_BLOCK = 2 * FRAME_LENGTH  # A frame is cut from the middle, away from the block's wrap-around.
+_FADING = replace(PERFECT, max_fading=1.2)
+_MARGIN = 16  # Samples that are cut from each end, where a filter wraps round.
 _CONSTELLATIONS = {
     "BPSK": baseband.psk(2),
     "QPSK": baseband.psk(4),
@@ -25,65 +28,54 @@ _CONSTELLATIONS = {
     "QAM16": baseband.qam(16),
     "QAM64": baseband.qam(64),
 }
-_PATH_DELAYS = np.array([0, 0.9, 1.7])
-_PATH_GAINS = np.array([1, 0.8, 0.3])
 
 
-def waveforms(rng: Rng, label: str, count: int) -> Array:
-    """Noise-free frames of one class, after the channel. `noise` is an empty channel."""
+def streams(rng: Rng, label: str, count: int, length: int) -> Array:
+    """`[count, length]`, after the channel and without noise. `noise` is an empty channel."""
     if label == "noise":
-        return baseband.white_noise(rng, (count, FRAME_LENGTH))
-    spectra = fft.fft(modulate(rng, label, count)) * _multipath(rng, count)
-    frames = np.empty((count, FRAME_LENGTH), np.complex64)
-    stretched = _BLOCK + rng.binomial(24, 0.5, count) - 12  # A symbol-rate error near 1% RMS.
-    for length in np.unique(stretched):
-        block = scipy.signal.resample(spectra[stretched == length], length, axis=1, domain="freq")
-        frames[stretched == length] = block[:, FRAME_LENGTH // 2 :][:, :FRAME_LENGTH]
+        return baseband.white_noise(rng, (count, length))
+    sent = np.empty((count, fft.next_fast_len(length + 2 * _MARGIN)), np.complex64)
+    stretch = 1 + (rng.binomial(24, 0.5, count) - 12) / 256  # A symbol-rate error near 1% RMS.
+    for each in np.unique(stretch):
+        rows = stretch == each
+        sent[rows] = modulate(rng, label, rows.sum(), sent.shape[1], SYMBOL_SAMPLES * each)
+    faded = _FADING.receive(rng, sent, SAMPLE_RATE_HZ)[:, _MARGIN:][:, :length]
     offset_hz = rng.choice([-1, 1], (count, 1)) * _log_uniform(rng, 0.5, 1000, count)
-    cycles = offset_hz * np.arange(FRAME_LENGTH) / SAMPLE_RATE_HZ + rng.random((count, 1))
-    return frames * baseband.phasor(2 * np.pi * cycles)
+    return faded * baseband.fm(np.broadcast_to(offset_hz / SAMPLE_RATE_HZ, faded.shape))
 
 
-def modulate(rng: Rng, label: str, count: int, length: int = _BLOCK) -> Array:
-    """One class as it leaves the transmitter. `length` is a whole number of symbols."""
+def modulate(
+    rng: Rng, label: str, count: int, length: int, symbol_samples: float = SYMBOL_SAMPLES
+) -> Array:
+    """One class as it leaves the transmitter."""
     if label in _CONSTELLATIONS:
-        symbols = rng.choice(_CONSTELLATIONS[label], (count, length // SYMBOL_SAMPLES))
         roll_off = rng.uniform(0.2, 0.5, (count, 1))
-        timing = rng.uniform(0, SYMBOL_SAMPLES, count)
-        return baseband.pulse_train(symbols, SYMBOL_SAMPLES, roll_off, timing)
+        return baseband.linear(rng, _CONSTELLATIONS[label], count, length, symbol_samples, roll_off)
     if label in ("CPFSK", "GFSK"):
-        return _fsk(rng, count, length, gaussian=label == "GFSK")
+        return _fsk(rng, count, length, symbol_samples, gaussian=label == "GFSK")
     top_hz = 3_000 if label == "WBFM" else 5_000
     sideband = baseband.analytic_audio(
-        rng, count, 4 * length, 300 / SAMPLE_RATE_HZ, top_hz / SAMPLE_RATE_HZ
-    )[:, :length]
+        rng, count, length, 300 / SAMPLE_RATE_HZ, top_hz / SAMPLE_RATE_HZ
+    )
     if label == "AM-SSB":
         return sideband
     if label == "AM-DSB":
         return 1 + _log_uniform(rng, 0.003, 0.5, count) * sideband.real
     deviation_hz = 75_000 * _log_uniform(rng, 0.002, 0.3, count) * sideband.real
-    return baseband.phasor(2 * np.pi * np.cumsum(deviation_hz, axis=1) / SAMPLE_RATE_HZ)
+    return baseband.fm(deviation_hz / SAMPLE_RATE_HZ)
 
 
-def _fsk(rng: Rng, count: int, length: int, *, gaussian: bool) -> Array:
+def _fsk(rng: Rng, count: int, length: int, symbol_samples: float, *, gaussian: bool) -> Array:
     """Binary FSK. Half of the frames have RadioML's modulation index, the rest any usual one."""
-    tones = baseband.held_symbols(rng, baseband.pam(2), count, length, SYMBOL_SAMPLES)
+    longer = length + _MARGIN
+    tones = baseband.held_symbols(rng, baseband.pam(2), count, longer, symbol_samples)
     lowest = 0.25 if gaussian else 0.5
     index = np.where(rng.random((count, 1)) < 0.5, lowest, rng.uniform(lowest, 1.2, (count, 1)))
     if gaussian:
-        bandwidth = rng.uniform(0.3, 0.5, (count, 1)) / SYMBOL_SAMPLES
-        gain = 2 ** (-0.5 * (fft.rfftfreq(length) / bandwidth) ** 2)
-        tones = fft.irfft(fft.rfft(tones) * gain)
-    return baseband.phasor(np.cumsum(tones, axis=1) * np.pi * index / SYMBOL_SAMPLES)
-
-
-def _multipath(rng: Rng, count: int) -> Array:
-    """Frequency responses of a Rician path (K = 4) and two Rayleigh echoes of varied strength."""
-    taps = baseband.white_noise(rng, (count, 3)) * _PATH_GAINS
-    taps[:, 0] = np.sqrt(4 / 5) + taps[:, 0] * np.sqrt(1 / 5)
-    taps[:, 1:] *= rng.uniform(0, 1.2, (count, 1))
-    delays = _PATH_DELAYS * rng.uniform(0.5, 1.5, (count, 1))
-    return np.einsum("np,npf->nf", taps.astype(np.complex64), baseband.delay(_BLOCK, delays))
+        bandwidth = rng.uniform(0.3, 0.5, (count, 1)) / symbol_samples
+        gain = 2 ** (-0.5 * (fft.rfftfreq(longer) / bandwidth) ** 2)
+        tones = fft.irfft(fft.rfft(tones) * gain, longer)
+    return baseband.fm(tones[:, _MARGIN // 2 :][:, :length] * index / 2 / symbol_samples)
 
 
 def _log_uniform(rng: Rng, low: float, high: float, count: int) -> Array:

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 from scipy import fft, special
 
-from iqduel.frames import Array, Frames, power
+from iqduel.frames import Array, Frames, power, to_iq
 from iqduel.signals import hop
-from iqduel.signals.baseband import delay, root_raised_cosine, white_noise
+from iqduel.signals.baseband import pulse_train, root_raised_cosine, white_noise
 
 _SAMPLES_PER_BIT = hop.QPSK_SYMBOL_SAMPLES / 2
 
@@ -20,7 +20,7 @@ def textbook_ber(eb_n0_db: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class QpskLink:
-    """Noise-free QPSK hop frames, and a matched receiver that knows their carrier and timing.
+    """One noise-free QPSK hop stream in frames, and a matched receiver that knows its carrier.
 
     Each method takes `sent`: `frames.samples`, perturbed or not. Eb counts all of the power
     sent, so power spent on a perturbation is lost to the link.
@@ -29,22 +29,23 @@ class QpskLink:
     frames: Frames
     bits: Array
     carrier: Array
-    timing: Array
 
     @classmethod
     def simulate(cls, count: int, seed: int = 0) -> "QpskLink":
         rng = np.random.default_rng(seed)
-        waveform, bits, timing = hop.qpsk(rng, count)
-        carrier = hop.carrier(rng, count)
-        frames = Frames(waveform * carrier, np.full(count, "QPSK"), None, hop.SAMPLE_RATE_HZ)
-        return cls(frames, bits, carrier, timing)
+        length, symbols = count * hop.FRAME_LENGTH, hop.FRAME_LENGTH // hop.QPSK_SYMBOL_SAMPLES
+        bits = rng.integers(2, size=(count, symbols, 2)).astype(bool)
+        gray_coded = np.where(bits, -1, 1) @ np.array([1, 1j]) / np.sqrt(2)
+        waveform = pulse_train(gray_coded.reshape(1, -1), length, hop.QPSK_ROLL_OFF, np.zeros(1))
+        carrier = hop.Hopper().carrier(rng, 1, length).reshape(count, -1)
+        samples = waveform.reshape(count, -1) * carrier
+        return cls(Frames(samples, np.full(count, "QPSK"), None, hop.SAMPLE_RATE_HZ), bits, carrier)
 
     def demodulate(self, received: Array) -> Array:
         """Soft bits `[count, symbols, 2]`, negative for a one."""
-        matched = root_raised_cosine(hop.FRAME_LENGTH, hop.QPSK_SYMBOL_SAMPLES, hop.QPSK_ROLL_OFF)
-        spectrum = fft.fft(received * self.carrier.conj()) * delay(hop.FRAME_LENGTH, -self.timing)
-        symbols = fft.ifft(spectrum * matched)[:, :: hop.QPSK_SYMBOL_SAMPLES]
-        return np.stack([symbols.real, symbols.imag], axis=-1)
+        matched = root_raised_cosine(received.size, hop.QPSK_SYMBOL_SAMPLES, hop.QPSK_ROLL_OFF)
+        filtered = fft.ifft(fft.fft((received * self.carrier.conj()).ravel()) * matched)
+        return to_iq(filtered[:: hop.QPSK_SYMBOL_SAMPLES]).reshape(self.bits.shape)
 
     def counted_ber(self, sent: Array, eb_n0_db: float, seed: int = 0) -> float:
         """Adds noise, demodulates and counts the errors."""

@@ -1,6 +1,7 @@
 """Labelled frames from either simulator."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,10 @@ def simulate(
     snr_db: float | Sequence[float] | Array | None = 10,
     seed: int = 0,
     classes: Sequence[str] | None = None,
+    *,
+    hops_hz: Sequence[float] | None = None,
+    dwell_samples: int | None = None,
+    continuous: bool = False,
 ) -> Frames:
     """Simulate frames, taking the classes in turn. Each signal has unit power before noise.
 
@@ -32,6 +37,10 @@ def simulate(
             takes in turn; or None for no noise.
         seed: equal arguments give equal frames.
         classes: some of the simulator's classes; all by default.
+        hops_hz: the hopper's frequencies; by default the paper's eight.
+        dwell_samples: how long it stays on each; by default 250.
+        continuous: cut each class's frames, one after another, from a single stream. By default
+            each frame is cut from a stream of its own.
     """
     if kind not in SIMULATORS:
         raise InvalidInput(f"unknown simulator {kind!r}; choose from {', '.join(SIMULATORS)}")
@@ -45,15 +54,22 @@ def simulate(
     if not levels.size or not (np.abs(levels) <= 200).all():
         raise InvalidInput(f"snr_db must be between -200 and 200; got {snr_db}")
 
-    rng = np.random.default_rng(seed)
-    samples = np.empty((count, simulator.FRAME_LENGTH), np.complex64)
+    plan: dict[str, Any] = {"hops_hz": hops_hz, "dwell_samples": dwell_samples}
+    plan = {name: value for name, value in plan.items() if value is not None}
+    if plan and kind != "hop":
+        raise InvalidInput(f"the {kind} simulator does not take {' or '.join(plan)}")
+    streams = hop.Hopper(**plan).streams if plan else simulator.streams
+
+    rng, length = np.random.default_rng(seed), simulator.FRAME_LENGTH
+    samples = np.empty((count, length), np.complex64)
     snrs = np.resize(np.repeat(levels, len(names)), count)
-    at_once = _SAMPLES_AT_ONCE // simulator.FRAME_LENGTH
+    at_once = count if continuous else _SAMPLES_AT_ONCE // length
     for first, name in enumerate(names):
         of_class = np.arange(first, count, len(names))
         for start in range(0, len(of_class), at_once):
             rows = of_class[start : start + at_once]
-            block = unit_power(simulator.waveforms(rng, name, len(rows)))
+            shape = (1, len(rows) * length) if continuous else (len(rows), length)
+            block = unit_power(streams(rng, name, *shape)).reshape(-1, length)
             if snr_db is not None:
                 block += white_noise(rng, block.shape) * 10 ** (-snrs[rows, None] / 20)
             samples[rows] = block

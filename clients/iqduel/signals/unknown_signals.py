@@ -60,8 +60,8 @@ def _tones(rng: Rng, count: int, length: int) -> Array:
 def _fast_or_off_centre(rng: Rng, count: int, length: int) -> Array:
     frames = []
     for symbol_samples in rng.choice([2, 3, 4, 8, 8], count):
-        symbols = rng.choice(baseband.qam(rng.choice([4, 16])), (1, length // symbol_samples + 1))
-        pulses = baseband.pulse_train(symbols, symbol_samples, 0.35, rng.random(1))[0, :length]
+        constellation = baseband.qam(rng.choice([4, 16]))
+        (pulses,) = baseband.linear(rng, constellation, 1, length, symbol_samples, 0.35)
         offset = rng.choice([-1, 1]) * rng.uniform(0.06, 0.4) if symbol_samples == 8 else 0
         frames.append(pulses * phasor(2 * np.pi * offset * np.arange(length)))
     return np.array(frames)
