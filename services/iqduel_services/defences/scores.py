@@ -1,4 +1,6 @@
-"""Differentiable measurements of frames and logits, shared by both policies."""
+"""Differentiable measurements of frames and logits, shared by the policies."""
+
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -32,7 +34,26 @@ def top_gap(logits: tf.Tensor) -> tf.Tensor:
     return best - second
 
 
-def spectrogram(iq: tf.Tensor) -> tf.Tensor:
+class SpectrumSummary(NamedTuple):
+    features: tf.Tensor
+    noise_level: tf.Tensor
+    """Spectral flatness, a blind stand-in for the SNR."""
+
+
+def spectrum_summary(iq: tf.Tensor) -> SpectrumSummary:
+    """Of frames at unit power. Flatness leaves out the band's edges, where filters differ."""
+    cells = _spectrogram(iq) + 1e-6
+    power, level = (tf.reduce_mean(each, axis=1) for each in (cells, tf.math.log(cells)))
+    spread = [tf.reduce_mean(shape, (1, 2)) for shape in (tf.sqrt(cells), tf.square(cells))]
+    moments = tf.math.log(tf.concat([tf.stack(spread, 1), power], 1) + 1e-6)
+    features = tf.concat([moments, level, tf.reduce_mean(level, 1, keepdims=True)], 1)
+
+    inner = np.abs(np.fft.fftfreq(cells.shape[2])) < 1 / 3
+    mean = (inner / inner.sum()).astype(np.float32)[:, None]
+    return SpectrumSummary(features, (level @ mean - tf.math.log(power @ mean))[:, 0])
+
+
+def _spectrogram(iq: tf.Tensor) -> tf.Tensor:
     """Power `[batch, windows, bins]`, averaging about 1 for a frame of unit power."""
     length = iq.shape[1]
     size, stride = (32, 16) if length <= 512 else (64, 64)
@@ -40,16 +61,9 @@ def spectrogram(iq: tf.Tensor) -> tf.Tensor:
     dft = np.fft.fft(np.eye(size)) * window[:, None] / np.linalg.norm(window)
     # One real product takes interleaved I and Q to all real parts, then all imaginary parts.
     matrix = np.stack([np.c_[dft.real, dft.imag], np.c_[-dft.imag, dft.real]], axis=1)
-    windows = tf.signal.frame(tf.reshape(iq, (-1, 2 * length)), 2 * size, 2 * stride)
-    parts = windows @ matrix.reshape(2 * size, 2 * size).astype(np.float32)
-    real, imaginary = tf.split(tf.square(parts), 2, axis=2)
-    return real + imaginary
-
-
-def flatness(cells: tf.Tensor) -> tf.Tensor:
-    """The log of a spectrogram's geometric mean over its mean, which falls as the SNR rises.
-
-    The edges of the band are left out, since receivers' filters differ there.
-    """
-    inner = tf.gather(cells, np.flatnonzero(np.abs(np.fft.fftfreq(cells.shape[2])) < 1 / 3), axis=2)
-    return tf.reduce_mean(tf.math.log(inner), (1, 2)) - tf.math.log(tf.reduce_mean(inner, (1, 2)))
+    windows = tf.reshape(iq[:, : length // stride * stride], (-1, length // stride, 2 * stride))
+    if size > stride:
+        windows = tf.concat([windows[:, :-1], windows[:, 1:]], axis=2)
+    parts = tf.reshape(windows, (-1, 2 * size)) @ matrix.reshape(2 * size, -1).astype(np.float32)
+    real, imaginary = tf.split(tf.square(parts), 2, axis=1)
+    return tf.reshape(real + imaginary, (-1, windows.shape[1], size))
