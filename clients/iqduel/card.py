@@ -42,6 +42,11 @@ class Card:
     accuracy: float | None = None
     thresholds: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_witness(self) -> bool:
+        """Whether its guard holds out against an attacker who has a copy."""
+        return "witness" in self.recipe
+
     def misfit(self, frame_length: float, sample_rate_hz: float | None) -> str:
         """Why the model cannot judge such a frame. Empty if it can."""
         if frame_length != self.frame_length:

@@ -69,3 +69,8 @@ def _advice(info: ModelInfo) -> Iterator[str]:
             f"A newer bundled {info.name} waits as version {waiting}; "
             f"{how_to_serve(info.name, waiting)}."
         )
+    if info.has_guard and not info.has_witness:
+        yield (
+            f"The guard of {info.name} has no witness, so an attacker who has a copy gets through; "
+            f"to train one, run iqduel train-guard {info.name} --data FILE."
+        )

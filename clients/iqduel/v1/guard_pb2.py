@@ -26,23 +26,23 @@ from iqduel.v1 import frame_pb2 as iqduel_dot_v1_dot_frame__pb2
 from iqduel.v1 import model_pb2 as iqduel_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15iqduel/v1/guard.proto\x12\tiqduel.v1\x1a\x15iqduel/v1/frame.proto\x1a\x15iqduel/v1/model.proto\"\xa6\x01\n\rScreenRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\"\n\x06\x66rames\x18\x02 \x03(\x0b\x32\x12.iqduel.v1.IqFrame\x12\x0e\n\x06policy\x18\x03 \x01(\t\x12\x18\n\x0b\x66\x61lse_alarm\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04norm\x18\x05 \x01(\t\x12\x1a\n\x12omit_clean_samples\x18\x06 \x01(\x08\x42\x0e\n\x0c_false_alarm\"Q\n\x0eScreenResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.iqduel.v1.ScreenResult\x12\x15\n\rmodel_version\x18\x02 \x01(\x03\"\xe5\x02\n\x0cScreenResult\x12!\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x12.iqduel.v1.IqFrame\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12#\n\x07verdict\x18\x03 \x01(\x0e\x32\x12.iqduel.v1.Verdict\x12!\n\x06origin\x18\x04 \x01(\x0e\x32\x11.iqduel.v1.Origin\x12\r\n\x05label\x18\x05 \x01(\t\x12\x12\n\nbest_guess\x18\x06 \x01(\t\x12\x16\n\tsuspicion\x18\x07 \x01(\x02H\x00\x88\x01\x01\x12!\n\x14reconstruction_error\x18\x08 \x01(\x02H\x01\x88\x01\x01\x12\x0f\n\x02kl\x18\t \x01(\x02H\x02\x88\x01\x01\x12\x12\n\x05trust\x18\n \x01(\x02H\x03\x88\x01\x01\x12\x14\n\x07novelty\x18\x0b \x01(\x02H\x04\x88\x01\x01\x42\x0c\n\n_suspicionB\x17\n\x15_reconstruction_errorB\x05\n\x03_klB\x08\n\x06_trustB\n\n\x08_novelty*y\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_CLEAN\x10\x01\x12\x14\n\x10VERDICT_RESTORED\x10\x02\x12\x14\n\x10VERDICT_REJECTED\x10\x03\x12\x16\n\x12VERDICT_UNFAMILIAR\x10\x04*N\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_GRADIENT\x10\x01\x12\x17\n\x13ORIGIN_OPTIMIZATION\x10\x02\x32\xe1\x01\n\x0cGuardService\x12=\n\x06Screen\x12\x18.iqduel.v1.ScreenRequest\x1a\x19.iqduel.v1.ScreenResponse\x12G\n\x0cScreenStream\x12\x18.iqduel.v1.ScreenRequest\x1a\x19.iqduel.v1.ScreenResponse(\x01\x30\x01\x12I\n\nListModels\x12\x1c.iqduel.v1.ListModelsRequest\x1a\x1d.iqduel.v1.ListModelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15iqduel/v1/guard.proto\x12\tiqduel.v1\x1a\x15iqduel/v1/frame.proto\x1a\x15iqduel/v1/model.proto\"\xce\x01\n\rScreenRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\"\n\x06\x66rames\x18\x02 \x03(\x0b\x32\x12.iqduel.v1.IqFrame\x12\x0e\n\x06policy\x18\x03 \x01(\t\x12\x18\n\x0b\x66\x61lse_alarm\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04norm\x18\x05 \x01(\t\x12\x1a\n\x12omit_clean_samples\x18\x06 \x01(\x08\x12\x17\n\nall_scores\x18\x07 \x01(\x08H\x01\x88\x01\x01\x42\x0e\n\x0c_false_alarmB\r\n\x0b_all_scores\"Q\n\x0eScreenResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.iqduel.v1.ScreenResult\x12\x15\n\rmodel_version\x18\x02 \x01(\x03\"\xe5\x02\n\x0cScreenResult\x12!\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x12.iqduel.v1.IqFrame\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12#\n\x07verdict\x18\x03 \x01(\x0e\x32\x12.iqduel.v1.Verdict\x12!\n\x06origin\x18\x04 \x01(\x0e\x32\x11.iqduel.v1.Origin\x12\r\n\x05label\x18\x05 \x01(\t\x12\x12\n\nbest_guess\x18\x06 \x01(\t\x12\x16\n\tsuspicion\x18\x07 \x01(\x02H\x00\x88\x01\x01\x12!\n\x14reconstruction_error\x18\x08 \x01(\x02H\x01\x88\x01\x01\x12\x0f\n\x02kl\x18\t \x01(\x02H\x02\x88\x01\x01\x12\x12\n\x05trust\x18\n \x01(\x02H\x03\x88\x01\x01\x12\x14\n\x07novelty\x18\x0b \x01(\x02H\x04\x88\x01\x01\x42\x0c\n\n_suspicionB\x17\n\x15_reconstruction_errorB\x05\n\x03_klB\x08\n\x06_trustB\n\n\x08_novelty*y\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_CLEAN\x10\x01\x12\x14\n\x10VERDICT_RESTORED\x10\x02\x12\x14\n\x10VERDICT_REJECTED\x10\x03\x12\x16\n\x12VERDICT_UNFAMILIAR\x10\x04*N\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x13\n\x0fORIGIN_GRADIENT\x10\x01\x12\x17\n\x13ORIGIN_OPTIMIZATION\x10\x02\x32\xe1\x01\n\x0cGuardService\x12=\n\x06Screen\x12\x18.iqduel.v1.ScreenRequest\x1a\x19.iqduel.v1.ScreenResponse\x12G\n\x0cScreenStream\x12\x18.iqduel.v1.ScreenRequest\x1a\x19.iqduel.v1.ScreenResponse(\x01\x30\x01\x12I\n\nListModels\x12\x1c.iqduel.v1.ListModelsRequest\x1a\x1d.iqduel.v1.ListModelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'iqduel.v1.guard_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_VERDICT']._serialized_start=694
-  _globals['_VERDICT']._serialized_end=815
-  _globals['_ORIGIN']._serialized_start=817
-  _globals['_ORIGIN']._serialized_end=895
+  _globals['_VERDICT']._serialized_start=734
+  _globals['_VERDICT']._serialized_end=855
+  _globals['_ORIGIN']._serialized_start=857
+  _globals['_ORIGIN']._serialized_end=935
   _globals['_SCREENREQUEST']._serialized_start=83
-  _globals['_SCREENREQUEST']._serialized_end=249
-  _globals['_SCREENRESPONSE']._serialized_start=251
-  _globals['_SCREENRESPONSE']._serialized_end=332
-  _globals['_SCREENRESULT']._serialized_start=335
-  _globals['_SCREENRESULT']._serialized_end=692
-  _globals['_GUARDSERVICE']._serialized_start=898
-  _globals['_GUARDSERVICE']._serialized_end=1123
+  _globals['_SCREENREQUEST']._serialized_end=289
+  _globals['_SCREENRESPONSE']._serialized_start=291
+  _globals['_SCREENRESPONSE']._serialized_end=372
+  _globals['_SCREENRESULT']._serialized_start=375
+  _globals['_SCREENRESULT']._serialized_end=732
+  _globals['_GUARDSERVICE']._serialized_start=938
+  _globals['_GUARDSERVICE']._serialized_end=1163
 # @@protoc_insertion_point(module_scope)

@@ -88,6 +88,7 @@ class ScreenRequest(_message.Message):
     FALSE_ALARM_FIELD_NUMBER: _builtins.int
     NORM_FIELD_NUMBER: _builtins.int
     OMIT_CLEAN_SAMPLES_FIELD_NUMBER: _builtins.int
+    ALL_SCORES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The classifier that the frames are meant for: NAME for its current version, or NAME@VERSION."""
     policy: _builtins.str
@@ -98,6 +99,8 @@ class ScreenRequest(_message.Message):
     """For the paper policy's reconstruction error: l1, l2 or linf (the default)."""
     omit_clean_samples: _builtins.bool
     """Leave out the samples of clean and unfamiliar frames, which the caller already has."""
+    all_scores: _builtins.bool
+    """Also give reconstruction_error, kl and trust for frames that are not flagged. This is slower."""
     @_builtins.property
     def frames(self) -> _containers.RepeatedCompositeFieldContainer[_frame_pb2.IqFrame]:
         """1 to 1,024 frames of the model's length."""
@@ -111,13 +114,19 @@ class ScreenRequest(_message.Message):
         false_alarm: _builtins.float | None = ...,
         norm: _builtins.str = ...,
         omit_clean_samples: _builtins.bool = ...,
+        all_scores: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_false_alarm", b"_false_alarm", "false_alarm", b"false_alarm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_all_scores", b"_all_scores", "_false_alarm", b"_false_alarm", "all_scores", b"all_scores", "false_alarm", b"false_alarm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_false_alarm", b"_false_alarm", "false_alarm", b"false_alarm", "frames", b"frames", "model", b"model", "norm", b"norm", "omit_clean_samples", b"omit_clean_samples", "policy", b"policy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_all_scores", b"_all_scores", "_false_alarm", b"_false_alarm", "all_scores", b"all_scores", "false_alarm", b"false_alarm", "frames", b"frames", "model", b"model", "norm", b"norm", "omit_clean_samples", b"omit_clean_samples", "policy", b"policy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__all_scores: _TypeAlias = _typing.Literal["all_scores"]  # noqa: Y015
+    _WhichOneofArgType__all_scores: _TypeAlias = _typing.Literal["_all_scores", b"_all_scores"]  # noqa: Y015
     _WhichOneofReturnType__false_alarm: _TypeAlias = _typing.Literal["false_alarm"]  # noqa: Y015
     _WhichOneofArgType__false_alarm: _TypeAlias = _typing.Literal["_false_alarm", b"_false_alarm"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__all_scores) -> _WhichOneofReturnType__all_scores | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__false_alarm) -> _WhichOneofReturnType__false_alarm | None: ...
 
 Global___ScreenRequest: _TypeAlias = ScreenRequest  # noqa: Y015
@@ -180,11 +189,13 @@ class ScreenResult(_message.Message):
     suspicion: _builtins.float
     """Positive if the frame is flagged, and higher the more suspect it is."""
     reconstruction_error: _builtins.float
-    """Distance between the frame and its reconstruction, at unit power."""
+    """Distance between the frame and its reconstruction, at unit power. See all_scores."""
     kl: _builtins.float
-    """KL divergence between the predictions for the frame and for its reconstruction."""
+    """KL divergence between the predictions for the frame and its reconstruction. See all_scores."""
     trust: _builtins.float
-    """The estimated chance that the restored frame's class is right. The paper policy has none."""
+    """The estimated chance that the restored frame's class is right. See all_scores.
+    The paper policy has none.
+    """
     novelty: _builtins.float
     """Positive if the frame is unfamiliar. The paper policy has none."""
     @_builtins.property

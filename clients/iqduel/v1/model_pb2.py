@@ -24,21 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15iqduel/v1/model.proto\x12\tiqduel.v1\"\"\n\x11ListModelsRequest\x12\r\n\x05model\x18\x01 \x01(\t\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.iqduel.v1.ModelInfo\"\x92\x02\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12\x14\n\x0c\x66rame_length\x18\x04 \x01(\x05\x12\x1b\n\x0esample_rate_hz\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\thas_guard\x18\x06 \x01(\x08\x12\x15\n\x08\x61\x63\x63uracy\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0esymbol_samples\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12(\n\x08versions\x18\t \x03(\x0b\x32\x16.iqduel.v1.VersionInfoB\x11\n\x0f_sample_rate_hzB\x0b\n\t_accuracyB\x11\n\x0f_symbol_samples\"\x83\x01\n\x0bVersionInfo\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.iqduel.v1.VersionState\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x18\n\x10published_unix_s\x18\x04 \x01(\x03\x12\x11\n\thas_guard\x18\x05 \x01(\x08*\xb2\x01\n\x0cVersionState\x12\x1d\n\x19VERSION_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15VERSION_STATE_CURRENT\x10\x01\x12\x18\n\x14VERSION_STATE_SERVED\x10\x02\x12\x18\n\x14VERSION_STATE_STORED\x10\x03\x12\x19\n\x15VERSION_STATE_WAITING\x10\x04\x12\x19\n\x15VERSION_STATE_DAMAGED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15iqduel/v1/model.proto\x12\tiqduel.v1\"\"\n\x11ListModelsRequest\x12\r\n\x05model\x18\x01 \x01(\t\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.iqduel.v1.ModelInfo\"\xa7\x02\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12\x14\n\x0c\x66rame_length\x18\x04 \x01(\x05\x12\x1b\n\x0esample_rate_hz\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\thas_guard\x18\x06 \x01(\x08\x12\x15\n\x08\x61\x63\x63uracy\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0esymbol_samples\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12(\n\x08versions\x18\t \x03(\x0b\x32\x16.iqduel.v1.VersionInfo\x12\x13\n\x0bhas_witness\x18\n \x01(\x08\x42\x11\n\x0f_sample_rate_hzB\x0b\n\t_accuracyB\x11\n\x0f_symbol_samples\"\x83\x01\n\x0bVersionInfo\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.iqduel.v1.VersionState\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x18\n\x10published_unix_s\x18\x04 \x01(\x03\x12\x11\n\thas_guard\x18\x05 \x01(\x08*\xb2\x01\n\x0cVersionState\x12\x1d\n\x19VERSION_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15VERSION_STATE_CURRENT\x10\x01\x12\x18\n\x14VERSION_STATE_SERVED\x10\x02\x12\x18\n\x14VERSION_STATE_STORED\x10\x03\x12\x19\n\x15VERSION_STATE_WAITING\x10\x04\x12\x19\n\x15VERSION_STATE_DAMAGED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'iqduel.v1.model_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_VERSIONSTATE']._serialized_start=544
-  _globals['_VERSIONSTATE']._serialized_end=722
+  _globals['_VERSIONSTATE']._serialized_start=565
+  _globals['_VERSIONSTATE']._serialized_end=743
   _globals['_LISTMODELSREQUEST']._serialized_start=36
   _globals['_LISTMODELSREQUEST']._serialized_end=70
   _globals['_LISTMODELSRESPONSE']._serialized_start=72
   _globals['_LISTMODELSRESPONSE']._serialized_end=130
   _globals['_MODELINFO']._serialized_start=133
-  _globals['_MODELINFO']._serialized_end=407
-  _globals['_VERSIONINFO']._serialized_start=410
-  _globals['_VERSIONINFO']._serialized_end=541
+  _globals['_MODELINFO']._serialized_end=428
+  _globals['_VERSIONINFO']._serialized_start=431
+  _globals['_VERSIONINFO']._serialized_end=562
 # @@protoc_insertion_point(module_scope)

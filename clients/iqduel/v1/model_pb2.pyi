@@ -116,6 +116,7 @@ class ModelInfo(_message.Message):
     ACCURACY_FIELD_NUMBER: _builtins.int
     SYMBOL_SAMPLES_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
+    HAS_WITNESS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What requests call it."""
     version: _builtins.int
@@ -130,6 +131,8 @@ class ModelInfo(_message.Message):
     """On held-out frames, over all their SNRs, from 0 to 1."""
     symbol_samples: _builtins.float
     """Samples a symbol in its training frames. Unset if it takes a capture's whole band."""
+    has_witness: _builtins.bool
+    """Whether its guard has a witness, without which an attacker who has a copy gets through."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in the order of the classifier's outputs."""
@@ -150,10 +153,11 @@ class ModelInfo(_message.Message):
         accuracy: _builtins.float | None = ...,
         symbol_samples: _builtins.float | None = ...,
         versions: _abc.Iterable[Global___VersionInfo] | None = ...,
+        has_witness: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "accuracy", b"accuracy", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "accuracy", b"accuracy", "classes", b"classes", "frame_length", b"frame_length", "has_guard", b"has_guard", "name", b"name", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples", "version", b"version", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "accuracy", b"accuracy", "classes", b"classes", "frame_length", b"frame_length", "has_guard", b"has_guard", "has_witness", b"has_witness", "name", b"name", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples", "version", b"version", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__accuracy: _TypeAlias = _typing.Literal["accuracy"]  # noqa: Y015
     _WhichOneofArgType__accuracy: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy"]  # noqa: Y015

@@ -11,10 +11,11 @@ class ScreenOptions(TypedDict, total=False):
     policy: Annotated[str | None, 'learned (the default) or paper.']
     false_alarm: Annotated[float | None, 'The share of clean frames that may be flagged. 0.05 by default.']
     norm: Annotated[str | None, "For the paper policy's reconstruction error: l1, l2 or linf (the default)."]
+    all_scores: Annotated[bool | None, 'Also give reconstruction_error, kl and trust for frames that are not flagged. This is slower.']
 
 
 class AttackOptions(TypedDict, total=False):
-    attack: Annotated[str | None, 'awfgs-mifgsm (the default), fgsm, i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise.']
+    attack: Annotated[str | None, 'awfgs-mifgsm (the default), auto (the strongest, and the default against a guard), fgsm, i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise.']
     psr_db: Annotated[float | None, 'The budget as perturbation over frame power; -10 by default. Give at most one of the three budgets.']
     pnr_db: Annotated[float | None, 'The budget as perturbation over noise power.']
     epsilon: Annotated[float | None, "The budget as a radius in the norm, at the caller's scale."]

@@ -4,6 +4,7 @@ from typing import Any
 
 from iqduel.errors import InvalidInput, NotFound
 from iqduel_services.defences import (
+    detector,
     learned,
     paper,
 )
@@ -13,6 +14,7 @@ from iqduel_services.models.model import Model
 
 POLICIES: tuple[type[Policy], ...] = (
     learned.LearnedPolicy,
+    detector.DetectorPolicy,
     paper.PaperPolicy,
 )
 """The first is the default."""
@@ -22,15 +24,15 @@ class Guard:
     """Safe across threads."""
 
     def __init__(self, model: Model) -> None:
-        self._calibrated = set(model.card.thresholds)
-        self._policies = {policy.name: policy(model) for policy in POLICIES}
+        self._thresholds = model.card.thresholds
+        self._policies = {policy.name: policy(model) for policy in POLICIES if policy.fits(model)}
 
     def policy(self, name: str | None, options: ScreenSettings) -> Policy:
         """Raises unless it can screen with `options`."""
         name = name or POLICIES[0].name
         if name not in self._policies:
             raise InvalidInput(f"unknown policy {name!r}; choose from {', '.join(self._policies)}")
-        if name not in self._calibrated:
+        if name not in self._thresholds:
             raise NotFound(f"the {name} policy has no thresholds yet: run iqduel calibrate")
         policy = self._policies[name]
         if options.norm and not policy.takes_norm:
@@ -41,4 +43,4 @@ class Guard:
     def calibrate(self, classifier: FastClassifier, clean: CleanFrames) -> dict[str, Any]:
         """New `thresholds` for the card."""
         entries = (policy.calibrate(classifier, clean) for policy in self._policies.values())
-        return {key: value for entry in entries for key, value in entry.items()}
+        return self._thresholds | {key: value for each in entries for key, value in each.items()}

@@ -21,18 +21,24 @@ class Guarded(Target):
         self, bare: Target, policy: Policy, options: ScreenSettings, route: int = 0
     ) -> None:
         self.classifiers, self.graphs = bare.classifiers, bare.graphs
-        self.structure = policy.name, route
+        self.structure = type(policy), route
         self._bare, self._policy, self._options, self._route = bare, policy, options, route
 
     def conditions(self, rngs: Sequence[Rng]) -> Any:
         return self._policy.thresholds(self._options)
 
     def margin(self, iq: tf.Tensor, goal: Goal, conditions: Any, *, smooth: bool) -> tf.Tensor:
+        return all_of(self.margins(iq, goal, conditions), smooth=smooth)
+
+    def margins(self, iq: tf.Tensor, goal: Goal, conditions: Any) -> Sequence[tf.Tensor]:
         def classify(frames: tf.Tensor) -> tf.Tensor:
             return self.classifiers[0].network(goal.at_scale(frames))
 
-        margins = self._policy.margins(iq, classify, goal, conditions, self._route)
-        return all_of(margins, smooth=smooth)
+        return self._policy.margins(iq, classify, goal, conditions, self._route)
+
+    def leanings(self, iq: Array) -> Array:
+        own = self._policy.leanings(iq)
+        return self._bare.leanings(iq) if own is None else own
 
     def routes(self) -> Sequence[Target]:
         ways = range(self._policy.routes)

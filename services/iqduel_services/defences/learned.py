@@ -1,100 +1,53 @@
-"""The default policy: restore every frame, and learn from what changes whether it was attacked."""
+"""The default policy: only a frame whose label the witness disputes is examined and restored.
+
+The witness is a second classifier, trained under attack. An attacker who has a copy must move both
+networks towards one wrong label, and the witness is hard to move.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property, partial
-from itertools import combinations
+from functools import partial
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
+from scipy import special
 
-from iqduel.errors import InvalidInput
-from iqduel.frames import Array, from_iq, rms, to_iq, unit_power
+from iqduel.frames import Array, from_iq, rms, to_iq
+from iqduel_services.defences import witness
 from iqduel_services.defences.policy import Classify, CleanFrames, Findings, Policy, ScreenSettings
-from iqduel_services.defences.scores import (
-    flatness,
-    kl_divergence,
-    reconstruction_errors,
-    spectrogram,
-    top_gap,
-)
-from iqduel_services.defences.thresholds import MIN_CLEAN_FRAMES, Thresholds
+from iqduel_services.defences.restoration import MIN_TRUST, Examination
+from iqduel_services.defences.scores import kl_divergence
+from iqduel_services.defences.thresholds import Scored, ThresholdTable
+from iqduel_services.defences.witness import Testimony
 from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.frozen import frozen
-from iqduel_services.models.inference import FastClassifier
-from iqduel_services.models.layers import frame_rms
+from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
 from iqduel_services.target import Goal
 
-MIN_TRUST = 0.2
-"""A flagged frame is rejected when its restored class is less likely than this to be right."""
-_CLEAN_BUT_UNFAMILIAR = 0.001
+UNDISPUTED = -1.25
+"""A doubt of at most this always passes: the witness itself favours the label, by 3.5 to 1."""
+_DETECTOR_WEIGHT, _DETECTOR_BIAS = 2.0, -3.5
+"""The detector adds only so much to the doubt, since an attacker with a copy can silence it."""
+_CLEAN_BUT_UNFAMILIAR = 0.002
 
 
-class Examination(NamedTuple):
-    """What the samples alone show, before the classifier is asked."""
-
-    restored: tf.Tensor
-    restorer_logits: tf.Tensor
-    """The restorer's own guess at the class."""
-    frame_features: tf.Tensor
-    noise_level: tf.Tensor
-    """Spectral flatness, a blind stand-in for the SNR."""
-    error: tf.Tensor
+class _Hearing(NamedTuple):
+    testimony: Testimony
+    classes: tf.Tensor
+    """The classifier's."""
+    doubt: tf.Tensor
+    novelty: tf.Tensor
 
 
-class Judgement(NamedTuple):
-    excess: tf.Tensor
-    """The detector's logit less its threshold: positive flags the frame."""
+class _Appraisal(NamedTuple):
+    classes: tf.Tensor
+    doubt: tf.Tensor
+    """The witness's about the restored class, from the frame as it came."""
     optimization: tf.Tensor
     trust: tf.Tensor
-    """Log odds that the restored frame's class is right."""
-    novelty: tf.Tensor
-    """Positive makes the frame unfamiliar."""
+    """Log odds that the restored class is right."""
     kl: tf.Tensor
-
-
-def examine(restorer: keras.Model, iq: tf.Tensor) -> Examination:
-    iq = iq * tf.math.reciprocal(frame_rms(iq))
-    restored, context, restorer_logits = restorer(iq)
-    errors = reconstruction_errors(iq, restored)
-    cells = spectrogram(iq) + 1e-6
-    level = tf.math.log(cells)
-    spread = [tf.reduce_mean(shape, (1, 2)) for shape in (tf.sqrt(cells), tf.square(cells))]
-    features = [
-        tf.math.log(tf.concat([errors, tf.stack(spread, 1), tf.reduce_mean(cells, 1)], 1) + 1e-6),
-        tf.reduce_mean(level, 1),
-        tf.reduce_mean(level, (1, 2))[:, None],
-        context,
-    ]
-    return Examination(
-        restored, restorer_logits, tf.concat(features, 1), flatness(cells), errors[:, 1]
-    )
-
-
-def detector_features(
-    examined: Examination, logits: tf.Tensor, restored_logits: tf.Tensor
-) -> tf.Tensor:
-    """The frame's own features, three predictions, and how far they agree."""
-    views = logits, restored_logits, examined.restorer_logits
-    pairs = list(combinations(views, 2))
-    columns = [tf.math.log(kl_divergence(a, b) + 1e-4) for a, b in pairs]
-    columns += [tf.reduce_sum(tf.nn.softmax(a) * tf.nn.softmax(b), 1) for a, b in pairs]
-    columns += [tf.math.log(top_gap(z) + 0.01) for z in views]
-    predictions = [tf.asinh(tf.nn.log_softmax(z)) for z in views]
-    return tf.concat([examined.frame_features, tf.stack(columns, 1), *predictions, logits], 1)
-
-
-def measure(
-    restorer: keras.Model, classifier: FastClassifier, iq: tf.Tensor, gain: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Unit-power frames and amplitudes to detector features, noise level and restored class."""
-    examined = examine(restorer, iq)
-    logits, restored_logits = (classifier.network(x * gain) for x in (iq, examined.restored))
-    features = detector_features(examined, logits, restored_logits)
-    return features, examined.noise_level, tf.argmax(restored_logits, axis=1)
 
 
 class LearnedPolicy(Policy):
@@ -103,96 +56,131 @@ class LearnedPolicy(Policy):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self._witness = with_features(self._networks["witness"])
         self._restorer = frozen(self._networks["restorer"])
-        self._examine = Compiled(partial(examine, self._restorer))
-        self._judge = Compiled(self._judgement)
+        self._leeway = np.array(self._calibration["leeway"], np.float32)
+        self._hear, self._examine = Compiled(self._hearing), Compiled(self._examination)
+        self._finish = Compiled(partial(witness.finished, self._witness))
+        self._appraise = Compiled(self._appraisal)
 
-    def thresholds(self, options: ScreenSettings) -> Array:
-        return self._thresholds.at(options.false_alarm)
+    @classmethod
+    def fits(cls, model: Model) -> bool:
+        return model.card.has_witness
+
+    def thresholds(self, options: ScreenSettings) -> ThresholdTable:
+        return self._stored(self.name).at(options.false_alarm)
 
     def screen(self, samples: Array, classify: Classify, options: ScreenSettings) -> Findings:
-        iq = to_iq(samples)
-        examined = self._examine(iq)
-        restored = from_iq(examined.restored) * rms(samples).astype(np.float32)
-        logits, restored_logits = np.split(classify(np.concatenate([iq, to_iq(restored)])), 2)
-        judged = self._judge(
-            examined._replace(restored=None), logits, restored_logits, self.thresholds(options)
-        )
-        unfamiliar = judged.novelty > 0
-        flagged = ~(judged.excess <= 0) & ~unfamiliar
-        trust = (1 + np.tanh(judged.trust / 2)) / 2
+        logits = classify(iq := to_iq(samples))
+        heard = self._hear(iq, logits)
+        threshold = self.thresholds(options).of(heard.testimony.noise_level, heard.classes)
+        suspicion, novelty = heard.doubt - UNDISPUTED, heard.novelty - self._calibration["novelty"]
+        disputed = np.flatnonzero(~(suspicion <= 0) | options.all_scores)
+        if disputed.size:
+            examined, _, score = self._examine(*_rows((iq, logits, heard), disputed))
+            suspicion[disputed] = np.minimum(suspicion[disputed], score - threshold[disputed])
+        flagged = ~(suspicion <= 0) & ~(novelty > 0)
+
+        restored, classes = np.empty_like(samples), heard.classes.copy()
+        error, kl, trust, doubt, optimization = np.full((5, len(samples)), np.nan, np.float32)
+        if (wanted := flagged[disputed] | options.all_scores).any():
+            rows, examined = disputed[wanted], _rows(examined, wanted)
+            restored[rows] = from_iq(self._finish(examined)) * rms(samples[rows]).astype(np.float32)
+            after = classify(to_iq(restored[rows]))
+            found = self._appraise(_rows(heard.testimony, rows), examined, logits[rows], after)
+            error[rows], kl[rows], trust[rows] = (
+                examined.error,
+                found.kl,
+                special.expit(found.trust),
+            )
+            doubt[rows], optimization[rows] = found.doubt, found.optimization
+            classes[flagged] = found.classes[flagged[rows]]
+        believed = doubt <= np.maximum(threshold + self._leeway[classes], UNDISPUTED)
         return Findings(
             flagged=flagged,
-            rejected=flagged & ~(trust >= MIN_TRUST),
-            unfamiliar=unfamiliar,
-            by_optimization=judged.optimization > 0,
+            rejected=flagged & ~(believed & (trust >= MIN_TRUST)),
+            unfamiliar=novelty > 0,
+            by_optimization=optimization > 0,
             restored=restored,
-            classes=np.where(flagged, restored_logits.argmax(1), logits.argmax(1)),
+            classes=classes,
             scores={
-                "suspicion": judged.excess,
-                "reconstruction_error": examined.error,
-                "kl": judged.kl,
+                "suspicion": suspicion,
+                "novelty": novelty,
+                "reconstruction_error": error,
+                "kl": kl,
                 "trust": trust,
-                "novelty": judged.novelty,
             },
         )
 
+    def leanings(self, iq: Array) -> Array:
+        no_logits = np.zeros((len(iq), self._class_count), np.float32)
+        return in_batches(self._hear, iq, no_logits).testimony.logits + self._leeway
+
     def margins(
-        self, iq: tf.Tensor, classify: Classify, goal: Goal, thresholds: Any, route: int
+        self, iq: tf.Tensor, classify: Classify, goal: Goal, thresholds: ThresholdTable, route: int
     ) -> Sequence[tf.Tensor]:
-        examined = examine(self._restorer, iq)
-        logits, restored_logits = classify(iq), classify(examined.restored)
-        judged = self._judgement(examined, logits, restored_logits, thresholds)
-        fooled, familiar = goal.margin(logits), -judged.novelty
-        if route:  # Be misclassified without being flagged.
-            return fooled, familiar, -judged.excess
+        logits = classify(iq)
+        heard = self._hearing(iq, logits)
+        testimony, familiar = heard.testimony, self._calibration["novelty"] - heard.novelty
+        aim = goal.towards_likeliest(testimony.logits + self._leeway)
+        if not route:
+            heard = heard._replace(classes=aim.classes, doubt=testimony.doubt(aim.classes))
+        threshold = thresholds.of(testimony.noise_level, heard.classes)
+        examined, alarm, score = self._examination(iq, logits, heard)
+        limit = tf.maximum(threshold + tf.gather(self._leeway, aim.classes), UNDISPUTED)
+        believed = limit - testimony.doubt(aim.classes)
+        if not route:  # Be misclassified without being flagged.
+            # In the detector's logits, since the score itself is flat where the alarm is loud.
+            room = tf.clip_by_value(believed / _DETECTOR_WEIGHT, 1e-3, 1 - 1e-3)
+            quiet = tf.maximum(tf.math.log(room / (1 - room)) - alarm, UNDISPUTED - heard.doubt)
+            return aim.margin(logits), believed, tf.minimum(familiar, quiet)
+        suspicion = tf.minimum(heard.doubt - UNDISPUTED, score - threshold)
         # Be restored to a wrong class and trusted, or else be wrong already if not flagged.
-        trusted = judged.trust - np.log(MIN_TRUST / (1 - MIN_TRUST))
-        return tf.maximum(fooled, judged.excess), familiar, goal.margin(restored_logits), trusted
+        after = classify(witness.finished(self._witness, examined))
+        trusted = self._appraisal(testimony, examined, logits, after).trust - special.logit(
+            MIN_TRUST
+        )
+        noticed = tf.maximum(goal.margin(logits), suspicion)
+        return aim.margin(after), believed, tf.minimum(familiar, trusted), noticed
 
     def calibrate(self, classifier: FastClassifier, clean: CleanFrames) -> dict[str, Any]:
         """What counts as unfamiliar is set once: new thresholds teach no new signals."""
-        samples = np.concatenate(clean.captures)
-        features, noise_level, _ = in_batches(
-            Compiled(partial(measure, self._restorer, classifier)),
-            to_iq(unit_power(samples)),
-            rms(samples)[..., None],
-        )
-        scores, _, _, novelty = np.asarray(self._networks["detector"](features)).T
+
+        def measure(iq: Array) -> tuple[Scored, Array]:
+            heard = self._hear(iq, logits := classifier.logits(iq))
+            lowest = UNDISPUTED - self._leeway.max()
+            score = np.where(heard.doubt > UNDISPUTED, self._examine(iq, logits, heard)[2], lowest)
+            return Scored(score, heard.testimony.noise_level, heard.classes), heard.novelty
+
+        scored, novelty = in_batches(measure, to_iq(clean.samples))
         rare = max(0.0, float(np.quantile(novelty, 1 - _CLEAN_BUT_UNFAMILIAR)))
         max_novelty = self._calibration.get("novelty", rare)
+        thresholds = self._calibrated(self.name, scored, clean, novelty <= max_novelty)
+        return {self.name: thresholds, "novelty": max_novelty}
 
-        familiar = novelty <= max_novelty
-        if familiar.sum() < MIN_CLEAN_FRAMES - 1:
-            raise InvalidInput(
-                f"calibration needs {MIN_CLEAN_FRAMES} clean frames of signals that the model "
-                f"knows; got {familiar.sum()}, and {(~familiar).sum()} unfamiliar ones"
-            )
-        scores, noise_level = scores[familiar], noise_level[familiar]
-        found = Thresholds.calibrate(scores, noise_level)
-        if clean.snr_db is not None:
-            found = found.evened_out(scores, noise_level, clean.snr_db[familiar])
-        sizes = [len(capture) for capture in clean.captures]
-        capture_of = np.repeat(np.arange(len(sizes)), sizes)[familiar]
-        for capture in np.unique(capture_of) if len(sizes) > 1 else ():
-            own = capture_of == capture
-            found = found.raised_for(scores[own], noise_level[own])
-        return {self.name: asdict(found), "novelty": max_novelty}
+    def _hearing(self, iq: tf.Tensor, logits: tf.Tensor) -> _Hearing:
+        testimony, classes = witness.testify(self._witness, iq), tf.argmax(logits, 1, tf.int32)
+        novelty = self._networks["novelty"](testimony.features)[:, 0]
+        return _Hearing(testimony, classes, testimony.doubt(classes), novelty)
 
-    def _judgement(
-        self,
-        examined: Examination,
-        logits: tf.Tensor,
-        restored_logits: tf.Tensor,
-        thresholds: tf.Tensor,
-    ) -> Judgement:
-        found = self._networks["detector"](detector_features(examined, logits, restored_logits))
-        attacked, optimization, trust, novelty = tf.unstack(found, axis=1)
-        edges = tf.constant([*self._thresholds.edges, np.inf])
-        excess = attacked - tf.gather(thresholds, tf.searchsorted(edges, examined.noise_level))
-        kl = kl_divergence(logits, restored_logits)
-        return Judgement(excess, optimization, trust, novelty - self._calibration["novelty"], kl)
+    def _examination(
+        self, iq: tf.Tensor, logits: tf.Tensor, heard: _Hearing
+    ) -> tuple[Examination, tf.Tensor, tf.Tensor]:
+        """Also gives the detector's logit, and the score that the thresholds are for."""
+        examined = witness.restore(self._restorer, iq, heard.testimony)
+        features = witness.dispute_features(heard.testimony, examined, logits, heard.classes)
+        alarm = self._networks["detector"](features)[:, 0] + _DETECTOR_BIAS
+        doubt = heard.doubt - tf.gather(self._leeway, heard.classes)
+        return examined, alarm, doubt + _DETECTOR_WEIGHT * tf.sigmoid(alarm)
 
-    @cached_property
-    def _thresholds(self) -> Thresholds:
-        return Thresholds(**self._calibration[self.name])
+    def _appraisal(
+        self, testimony: Testimony, examined: Examination, logits: tf.Tensor, after: tf.Tensor
+    ) -> _Appraisal:
+        features = witness.appraisal_features(testimony, examined, logits, after)
+        optimization, trust = tf.unstack(self._networks["appraiser"](features), axis=1)
+        classes, kl = tf.argmax(after, 1, tf.int32), kl_divergence(logits, after)
+        return _Appraisal(classes, testimony.doubt(classes), optimization, trust, kl)
+
+
+def _rows(arrays: Any, rows: Array) -> Any:
+    return tf.nest.map_structure(lambda array: array[rows], arrays)

@@ -3,8 +3,8 @@
 import keras
 from keras import KerasTensor, layers
 
-from iqduel_services.models.classifiers import lstm
-from iqduel_services.models.layers import Patches
+from iqduel_services.models.classifiers import conv, lstm
+from iqduel_services.models.layers import Magnitudes, Patches
 
 _CONTEXT = 96
 
@@ -12,38 +12,60 @@ _CONTEXT = 96
 def build_restorer(frame_length: int, classes: int) -> keras.Model:
     """A residual autoencoder that undoes attacks.
 
+    It takes a frame and the witness's probabilities for it.
     Outputs the restored frame, a summary of the whole frame that steers every step of the
     decoder, and its own logits: a second guess that attacks on the classifier do not aim at.
     The summary's first entry is trained to say whether the frame was attacked.
     """
-    iq = keras.Input((frame_length, 2))
+    iq, testimony = keras.Input((frame_length, 2)), keras.Input((classes,))
     size = _patch_size(frame_length)
-    if short := size <= 4:
-        fine = _conv(Patches(size)(iq), 64, 3)
-        coarse = _conv(_conv(fine, 64, 1), 64, 1)
-        coarse = _conv(_conv(Patches(2)(coarse), 80, 1), 80, 3)
-        coarse = _conv(_conv(Patches(2)(coarse), 112, 1), 112, 1)
-    else:
-        fine = _conv(Patches(size)(iq), 24, 3)
-        coarse = _conv(Patches(2)(fine), 40, 3)
-        coarse = _conv(Patches(2)(coarse), 64, 1)
-    summary = layers.Dense(_CONTEXT, activation="relu")(layers.GlobalAveragePooling1D()(coarse))
+    parts = _short_restorer if size <= 4 else _long_restorer
+    summary, change = parts(Patches(size)(iq), 4 * testimony)
     context = layers.Concatenate()([layers.Dense(1)(summary), summary])
-    logits = layers.Dense(classes)(summary)
-    width = fine.shape[2]
+    restored = iq + _unpatch(change, size, frame_length)
+    return keras.Model([iq, testimony], [restored, context, layers.Dense(classes)(summary)])
 
-    steer = layers.Reshape((1, width))(layers.Dense(width)(summary))
-    gate = _unpatch(layers.Dense(4 * width)(coarse), 4, fine.shape[1]) + steer
+
+def _short_restorer(
+    patches: KerasTensor, testimony: KerasTensor
+) -> tuple[KerasTensor, KerasTensor]:
+    fine = conv(patches, 64, 3)
+    coarse = conv(conv(fine, 64, 1), 64, 1)
+    coarse = conv(conv(Patches(2)(coarse), 80, 1), 80, 3)
+    coarse = conv(conv(Patches(2)(coarse), 112, 1), 112, 1)
+    summary = _summary(coarse, testimony)
     # The gate picks, moment by moment, which linear filters of the input to add back.
-    filtered = layers.Conv1D(width, 3 if short else 1, padding="same")(Patches(size)(iq))
-    change = layers.Dense(2 * size, kernel_initializer="zeros")(
-        (filtered + fine) * layers.Activation("tanh")(gate)
+    steer = _at_every_step(summary, 64)
+    gate = _unpatch(layers.Dense(4 * 64)(coarse), 4, fine.shape[1]) + steer
+    filtered = layers.Conv1D(64, 3, padding="same")(patches)
+    change = layers.Dense(patches.shape[2], kernel_initializer="zeros")
+    return summary, change((filtered + fine) * layers.Activation("tanh")(gate))
+
+
+def _long_restorer(patches: KerasTensor, testimony: KerasTensor) -> tuple[KerasTensor, KerasTensor]:
+    """A bank of complex filters, and a gain for each at every moment, whatever the carrier."""
+    bands = conv(patches, 80, 3, relu=False)
+    steps = conv(Magnitudes()(bands), 48, 3, relu=False) + _at_every_step(testimony, 48)
+    steps = conv(layers.ReLU()(steps), 48, 3)
+    summary = _summary(steps, testimony)
+    gains = layers.Dense(40, activation="tanh")(conv(steps + _at_every_step(summary, 48), 48, 1))
+    change = layers.Conv1D(
+        patches.shape[2], 3, padding="same", kernel_initializer="zeros", use_bias=False
     )
-    return keras.Model(iq, [iq + _unpatch(change, size, frame_length), context, logits])
+    return summary, change(bands * layers.Concatenate()([gains, gains]))
 
 
-def build_detector(features: int) -> keras.Model:
-    """Features to four logits: attacked, by optimisation, restored rightly, and unfamiliar."""
+def _summary(steps: KerasTensor, testimony: KerasTensor) -> KerasTensor:
+    both = layers.Concatenate()([layers.GlobalAveragePooling1D()(steps), testimony])
+    return layers.Dense(_CONTEXT, activation="relu")(both)
+
+
+def _at_every_step(vector: KerasTensor, width: int) -> KerasTensor:
+    return layers.Reshape((1, width))(layers.Dense(width)(vector))
+
+
+def build_judge(features: int, answers: int) -> keras.Model:
+    """Features to a logit for each of a few yes-or-no questions."""
     return keras.Sequential(
         [
             keras.Input((features,)),
@@ -51,7 +73,7 @@ def build_detector(features: int) -> keras.Model:
             layers.Dense(128, activation="silu"),
             layers.Dropout(0.1),
             layers.Dense(64, activation="silu"),
-            layers.Dense(4),
+            layers.Dense(answers),
         ]
     )
 
@@ -60,7 +82,7 @@ def build_hybrid_autoencoder(frame_length: int) -> keras.Model:
     """The defence paper's detection autoencoder: a CNN and an LSTM side by side."""
     iq = keras.Input((frame_length, 2))
     size = _patch_size(frame_length)
-    local = _conv(Patches(size)(iq), 32, 3)
+    local = conv(Patches(size)(iq), 32, 3)
     sequence = lstm(16, sequences=True)(Patches(8 * size)(iq))
     sequence = layers.UpSampling1D(8)(sequence)
     sequence = layers.Cropping1D((0, sequence.shape[1] - local.shape[1]))(sequence)
@@ -72,7 +94,7 @@ def build_encoder(frame_length: int) -> keras.Model:
     """The first half of the defence paper's restoration autoencoder."""
     iq = keras.Input((frame_length, 2))
     size = _patch_size(frame_length)
-    steps = layers.Dropout(0.05)(_conv(Patches(size)(iq), 48, 3))
+    steps = layers.Dropout(0.05)(conv(Patches(size)(iq), 48, 3))
     return keras.Model(iq, layers.Dense(size)(steps))
 
 
@@ -86,13 +108,8 @@ def _patch_size(frame_length: int) -> int:
     return max(4, round(frame_length / 100))
 
 
-def _conv(steps: KerasTensor, filters: int, width: int) -> KerasTensor:
-    steps = layers.Conv1D(filters, width, padding="same", use_bias=False)(steps)
-    return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(steps))
-
-
 def _decode(latent: KerasTensor, size: int, frame_length: int) -> KerasTensor:
-    return _unpatch(layers.Dense(2 * size)(_conv(latent, 48, 3)), size, frame_length)
+    return _unpatch(layers.Dense(2 * size)(conv(latent, 48, 3)), size, frame_length)
 
 
 def _unpatch(steps: KerasTensor, size: int, length: int) -> KerasTensor:

@@ -1,6 +1,7 @@
 """A guard bound to the one classifier version that it was trained for."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from iqduel.rpc.wire import to_bytes
 from iqduel.v1 import guard_pb2 as pb
 from iqduel_services.defences.guard import Guard
 from iqduel_services.defences.policy import Findings, Policy, ScreenSettings
+from iqduel_services.models.compiled import in_batches
 from iqduel_services.models.folder import load_model
 from iqduel_services.models.version import Version
 from iqduel_services.steps import Stepwise
@@ -34,13 +36,14 @@ class BoundGuard:
     ) -> Stepwise[list[dict[str, Any]]]:
         """The fields of each frame's `ScreenResult`."""
 
-        def classify(iq: Array) -> Array:
+        def predict(iq: Array) -> Array:
             if (left_s := deadline - time.monotonic()) <= 0:
                 raise DeadlineExceeded("the deadline passed before the classifier was asked")
             name, number = self._version.name, self._version.number
             return self._classifier.logits(name, number, iq, min(left_s, _MAX_PREDICT_S))[1]
 
         yield
+        classify = partial(in_batches, predict)  # Predict takes only so many rows.
         return _fields(
             policy.screen(np.stack(frames), classify, options), self._version.card.classes
         )
@@ -61,7 +64,7 @@ def _fields(found: Findings, classes: tuple[str, ...]) -> list[dict[str, Any]]:
         ),
         "label": np.where(found.rejected | found.unfamiliar, "", guesses),
         "best_guess": guesses,
-        **found.scores,
+        **{name: np.ma.masked_invalid(score) for name, score in found.scores.items()},
     }
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     results = [dict(zip(columns, row, strict=True)) for row in rows]

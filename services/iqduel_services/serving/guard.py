@@ -6,6 +6,7 @@ from functools import partial
 
 import grpc
 
+from iqduel.rpc.chunks import chunk_frames
 from iqduel.rpc.predict import PredictClient
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
@@ -22,7 +23,6 @@ from iqduel_services.serving.listing import list_models
 from iqduel_services.serving.requests import unpack
 from iqduel_services.serving.work import Work, WorkQueue
 
-_BATCH_FRAMES = 128  # With its reconstructions, this is the largest request that Predict takes.
 _FRAME_COST = 4
 _UNTOUCHED = (pb.VERDICT_CLEAN, pb.VERDICT_UNFAMILIAR)
 
@@ -68,7 +68,7 @@ class GuardServicer:
         ids, samples, errors = unpack(request.frames, first_id, version.card)
 
         screen = partial(guard.screen, policy, options)
-        work = Work((policy, options), screen, _BATCH_FRAMES, _FRAME_COST)
+        work = Work((policy, options), screen, chunk_frames(version.card.frame_length), _FRAME_COST)
         done = await self._queue.run(work, list(samples.values()), deadline)
         findings = dict(zip(samples, done, strict=True))
 
@@ -91,4 +91,4 @@ class GuardServicer:
 
 def _options(request: pb.ScreenRequest) -> ScreenSettings:
     false_alarm = request.false_alarm if request.HasField("false_alarm") else DEFAULT_FALSE_ALARM
-    return ScreenSettings(false_alarm, request.norm or None)
+    return ScreenSettings(false_alarm, request.norm or None, request.all_scores)

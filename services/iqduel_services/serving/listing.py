@@ -30,6 +30,7 @@ def _model_info(store: Store, version: Version) -> pb.ModelInfo:
         sample_rate_hz=card.sample_rate_hz,
         symbol_samples=card.symbol_samples,
         has_guard=bool(card.thresholds),
+        has_witness=card.has_witness,
         accuracy=card.accuracy,
     )
     for each in versions:
