@@ -60,6 +60,12 @@ class Frames:
     def frame_length(self) -> int:
         return int(self.samples.shape[1])
 
+    def from_0_db(self) -> Frames:
+        """Those whose SNR is unknown, or 0 dB or more. If there are none, all."""
+        if self.snr_db is None or (weak := self.snr_db < 0).all():
+            return self
+        return self[~weak]
+
     def with_samples(self, samples: Array) -> Frames:
         """The same labels, SNRs and rate around other samples."""
         return replace(self, samples=samples)

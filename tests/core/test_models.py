@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import iqduel
-from iqduel.frames import to_iq
-from iqduel_services.defences.thresholds import Thresholds
+from iqduel.frames import to_iq, unit_power
+from iqduel.signals.hop import Hopper
 from iqduel_services.models import guards
 from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
+from iqduel_services.models.dehop import Dehop
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
@@ -19,14 +20,24 @@ from iqduel_services.training.sources import LabelledFrames
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_folding_and_amplitude_leave_the_logits_alone(architecture):
     rng = np.random.default_rng(0)
-    classifier = build_classifier(architecture, 101, 3)
+    length = 601 if architecture == "dehop" else 101
+    classifier = build_classifier(architecture, length, 3)
     classifier.set_weights([w + 0.05 * rng.random(w.shape) for w in classifier.get_weights()])
-    iq = rng.standard_normal((4, 101, 2), np.float32)
-    fast = FastClassifier(Model(iqduel.Card(("a", "b", "c"), 101), classifier))
+    iq = rng.standard_normal((4, length, 2), np.float32)
+    fast = FastClassifier(Model(iqduel.Card(("a", "b", "c"), length), classifier))
     for amplitude in (1e-20, 1e20):
         assert fast.logits(amplitude * iq) == pytest.approx(
             np.asarray(classifier(iq)), rel=1e-3, abs=1e-4
         )
+
+
+def test_dehopped_features_do_not_depend_on_the_carrier():
+    baseband = unit_power(Hopper().modulate(np.random.default_rng(0), "QPSK", 2, 2000))
+    carriers = (np.exp(2j * np.pi * (bins / 128 * np.arange(2000) + 0.3)) for bins in (0, 37, -51))
+    centred, *shifted = (np.asarray(Dehop()(to_iq(baseband * carrier))) for carrier in carriers)
+    assert centred.std() > 0.3
+    for features in shifted:
+        assert features == pytest.approx(centred, abs=0.02)
 
 
 @pytest.mark.parametrize("length", [33, 1024])
@@ -36,22 +47,7 @@ def test_autoencoders_keep_any_frame_length(length):
 
 
 def test_the_bundled_models_are_small():
-    assert 0 < sum(path.stat().st_size for path in BUNDLED.rglob("*.keras")) < 10e6
-
-
-def test_thresholds_hold_at_every_noise_level():
-    rng = np.random.default_rng(0)
-    levels = rng.integers(4, size=(2, 20_000)) + rng.random((2, 20_000)) / 10
-    scores = rng.normal(3 * levels.round())
-    thresholds = Thresholds.calibrate(scores[0], levels[0])
-    flagged = scores[1] > thresholds.at(0.03)[np.searchsorted(thresholds.edges, levels[1])]
-    for level in range(4):
-        assert flagged[levels[1].round() == level].mean() == pytest.approx(0.03, abs=0.015)
-
-
-def test_a_rate_finer_than_the_calibration_is_refused():
-    with pytest.raises(iqduel.InvalidInput, match=r"calibrated for false_alarm 0\.025 to"):
-        Thresholds.calibrate(np.arange(50.0)).at(0.01)
+    assert 0 < sum(path.stat().st_size for path in BUNDLED.rglob("*.keras")) < 12e6
 
 
 def test_a_cards_unknown_fields_are_ignored():

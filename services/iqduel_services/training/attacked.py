@@ -32,6 +32,9 @@ class Examples(NamedTuple):
     rms: Array
     """`[n, 1, 1]`: the clean frame's amplitude."""
 
+    def only(self, rows: slice) -> "Examples":
+        return Examples(*(column[rows] for column in self))
+
 
 def make_examples(
     run: Run, classifier: FastClassifier, source: FrameSource, count: int
@@ -86,9 +89,7 @@ def _attack_block(rng: Rng, target: Target, source: FrameSource) -> Examples:
     budgets = rng.uniform(*psr_range, len(samples))
     outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
     changed = np.stack([outcome.samples for outcome in outcomes])
-    samples, changed = source.receive(rng, np.stack([samples, changed]))
-    before, after = target.answer(samples), target.answer(changed)
-    fooled = (before == classes) & (after != classes)
+    fooled = (predicted == classes) & (target.answer(changed) != classes)
     clean, changed = (to_iq(unit_power(x)).astype(np.float16) for x in (samples, changed))
     amplitude = rms(samples)[..., None].astype(np.float32)
     return Examples(clean, changed, classes, np.full(len(samples), kind), fooled, amplitude)

@@ -2,28 +2,32 @@
 
 import shutil
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import keras
 from rich.progress import Progress
 
 from iqduel.card import Card
 from iqduel.signals import fixed
-from iqduel.signals.simulate import SNR_GRID_DB, TRAINING_SEED
+from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED
+from iqduel_services.models.classifiers import build_classifier
 from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
+from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.classifier import train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
-from iqduel_services.training.sources import Simulator
+from iqduel_services.training.simulated import Simulated
+from iqduel_services.training.witness import PSR_DB
 
 CHECKPOINTS = Path("build/checkpoints")
 
 # Repeats weight the SNRs where there is most to learn. 100 dB stands for a transmitter's frames.
 _CLASSIFIER_SNRS_DB = {
-    "hop": (*SNR_GRID_DB, -14, -12, -10, -8, -6, 24, 30, 100),
-    "fixed": (*range(-20, 0, 4), *range(-2, 32, 2), 6, 10, 14, 40, 100),
+    "hop": (*SNR_GRID_DB, 0, 2, 4, 6, 10, 24, 30, 100),
+    "fixed": (-20, -16, *range(-12, 32, 2), 0, 6, 10, 14, 40, 100),
 }
 _GUARD_SNRS_DB = (*range(-20, 0, 4), *range(-2, 20, 2), 0, 2, 4, 24, 30, 100)
 
@@ -32,35 +36,50 @@ _GUARD_SNRS_DB = (*range(-20, 0, 4), *range(-2, 20, 2), 0, 2, 4, 24, 30, 100)
 class Recipe:
     simulator: str
     architecture: str
-    pool: int
+    witness: str
     steps: int
+    """Of the classifier, and of the witness before it meets that classifier."""
+    batch_frames: int
     guard_steps: int
     seed: int = TRAINING_SEED
 
 
 RECIPES = {
-    "hop-cldnn": Recipe("hop", "cldnn", 32_000, 8_000, 2_500),
-    "hop-resnet": Recipe("hop", "resnet", 32_000, 8_000, 1_200),
-    "hop-lstm": Recipe("hop", "lstm", 32_000, 10_000, 1_200),
-    "fixed-cnn": Recipe("fixed", "cnn", 1_200_000, 24_000, 40_000),
+    "hop-cldnn": Recipe("hop", "hop-cldnn", "dehop", 6_000, 512, 2_500),
+    "hop-resnet": Recipe("hop", "hop-resnet", "dehop", 6_000, 512, 1_000),
+    "hop-lstm": Recipe("hop", "hop-lstm", "dehop", 6_000, 512, 1_000),
+    "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 10_000),
 }
+
+
+def train_networks(run: Run, recipe: Recipe) -> tuple[keras.Model, keras.Model]:
+    """The classifier, and the witness that the models of one simulator start from."""
+    kind, steps, batch = recipe.simulator, recipe.steps, recipe.batch_frames
+    source = Simulated(kind, _CLASSIFIER_SNRS_DB[kind], recipe.seed)
+    classifier = train_classifier(run, source, recipe.architecture, steps, batch)
+    witness = build_classifier(recipe.witness, SIMULATORS[kind].FRAME_LENGTH, len(source.classes))
+    shared = replace(run, checkpoints=CHECKPOINTS / kind)
+    train_under_attack(shared, "witness", witness, source, steps, PSR_DB[recipe.witness], batch)
+    return classifier, witness
+
+
+def guarded(run: Run, recipe: Recipe, classifier: keras.Model, witness: keras.Model) -> Model:
+    source = Simulated(recipe.simulator, _GUARD_SNRS_DB, recipe.seed)
+    card = Card(
+        source.classes,
+        source.held_out.frame_length,
+        source.held_out.sample_rate_hz,
+        fixed.SYMBOL_SAMPLES if recipe.simulator == "fixed" else None,
+        recipe=asdict(recipe),
+    )
+    model = with_accuracy(Model(card, classifier, {"witness": witness}), source.held_out)
+    return train_guard(run, model, source, recipe.guard_steps)
 
 
 def rebuild(name: str, progress: Progress) -> None:
     recipe = RECIPES[name]
     run = Run(recipe.seed, CHECKPOINTS / name, progress)
-    kind = recipe.simulator
-    source = Simulator(kind, recipe.pool, _CLASSIFIER_SNRS_DB[kind], recipe.seed)
-    card = Card(
-        source.classes,
-        source.held_out.frame_length,
-        source.held_out.sample_rate_hz,
-        fixed.SYMBOL_SAMPLES if kind == "fixed" else None,
-        recipe=asdict(recipe),
-    )
-    model = Model(card, train_classifier(run, source, recipe.architecture, recipe.steps))
-    source = Simulator(kind, recipe.pool // 2, _GUARD_SNRS_DB, recipe.seed)
-    model = train_guard(run, with_accuracy(model, source.held_out), source, recipe.guard_steps)
+    model = guarded(run, recipe, *train_networks(run, recipe))
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
     save_model(model, BUNDLED / name)
 

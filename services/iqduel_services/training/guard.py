@@ -1,8 +1,6 @@
 """Trains and calibrates both guard policies for one classifier."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import keras
 import numpy as np
@@ -12,156 +10,161 @@ from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
 from iqduel.signals.unknown_signals import unknown_signals
 from iqduel_services.defences.guard import Guard
-from iqduel_services.defences.learned import measure
-from iqduel_services.defences.policy import CleanFrames
+from iqduel_services.defences.witness import (
+    appraisal_features,
+    dispute_features,
+    finished,
+    restore,
+    testify,
+)
 from iqduel_services.models import guards
 from iqduel_services.models.compiled import Compiled, in_batches
-from iqduel_services.models.inference import FastClassifier
+from iqduel_services.models.frozen import frozen
+from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
+from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy
 from iqduel_services.training.fit import Run, fit
+from iqduel_services.training.leeway import leeway
+from iqduel_services.training.paper import mean_power, train_paper_autoencoders
 from iqduel_services.training.sources import FrameSource
+from iqduel_services.training.witness import starting_witness, train_witness
 
-_BATCH_FRAMES = 128
 _EXAMPLES_PER_STEP = 28
+_MAX_NOVELTY_EXAMPLES = 30_000
 _FIDELITY = 10.0
 """The restorer's weight on being close to the clean frame, against being classified rightly."""
-
-_cross_entropy = tf.nn.sparse_softmax_cross_entropy_with_logits
 
 
 def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Model:
     """`steps` is the restorer's, and the other stages scale with it."""
-    keras.utils.set_random_seed(run.seed)
     classifier = FastClassifier(model)
     examples = make_examples(run, classifier, source, max(1024, _EXAMPLES_PER_STEP * steps))
-    # The detector must see how the restorer treats attacks that it was not trained on.
+    # The judges must see how the other networks treat attacks that they were not trained on.
     split = len(examples.clean) * 3 // 4
-    first = Examples(*(column[:split] for column in examples))
-    second = Examples(*(column[split:] for column in examples))
+    first, second = examples.only(slice(split)), examples.only(slice(split, None))
 
-    restorer = _train_restorer(run, classifier, source, first, steps)
+    witness = starting_witness(run, model, source, steps // 2 + 1)
+    keras.utils.set_random_seed(run.seed)
+    train_witness(run, witness, source, first, steps * 2 // 3 + 1)
+    trainer = _Trainer(run, classifier, with_features(witness), source)
+    restorer = trainer.restorer(first, steps)
     networks = {
+        "witness": witness,
         "restorer": restorer,
-        "detector": _train_detector(run, classifier, source, restorer, second, steps),
-        **_train_paper_autoencoders(run, source, first, steps // 6 + 1),
+        "novelty": trainer.novelty(second, steps // 4 + 100),
+        "detector": trainer.detector(frozen(restorer), second, steps // 2 + 100),
+        "appraiser": trainer.appraiser(frozen(restorer), second, steps // 4 + 100),
+        **train_paper_autoencoders(run, source, first, steps // 6 + 1),
     }
-    model, held_out = replace(model, guard_networks=networks), source.held_out
-    received = source.receive(run.rng("held out"), held_out.samples)
-    clean = CleanFrames([received], held_out.samples, held_out.snr_db)
+    model = replace(model, guard_networks=networks).with_card(
+        recipe=model.card.recipe | {"witness": witness.name, "guard_steps": steps},
+        thresholds={"leeway": leeway(classifier, frozen(witness), source.held_out)},
+    )
+    clean = source.calibration_frames()
     return model.with_card(thresholds=Guard(model).calibrate(classifier, clean))
 
 
-def _train_restorer(
-    run: Run, classifier: FastClassifier, source: FrameSource, examples: Examples, steps: int
-) -> keras.Model:
-    restorer = guards.build_restorer(classifier.card.frame_length, len(classifier.card.classes))
+class _Trainer:
+    """Trains the networks that build on a finished classifier and witness."""
 
-    def batch(rng: Rng) -> tuple[Array, ...]:
-        rows = rng.integers(len(examples.clean), size=_BATCH_FRAMES * 5 // 8)
-        samples, classes = source.draw(rng, _BATCH_FRAMES - len(rows))
-        samples = source.receive(rng, samples)
-        iq = to_iq(unit_power(samples))
-        return (
-            np.concatenate([examples.changed[rows], iq]),
-            np.concatenate([examples.clean[rows], iq]),
-            np.concatenate([examples.rms[rows], rms(samples)[..., None]], dtype=np.float32),
-            np.concatenate([examples.classes[rows], classes]),
-            np.r_[examples.kinds[rows] != HARMLESS, np.zeros(len(iq))].astype(np.float32),
+    def __init__(
+        self, run: Run, classifier: FastClassifier, witness: keras.Model, source: FrameSource
+    ) -> None:
+        self._run, self._source = run, source
+        self._classifier, self._witness, self._card = classifier.network, witness, classifier.card
+
+    def restorer(self, examples: Examples, steps: int) -> keras.Model:
+        restorer = guards.build_restorer(self._card.frame_length, len(self._card.classes))
+        believe = Compiled(lambda iq: tf.nn.softmax(self._witness(iq)[1]))
+        testimony = in_batches(believe, examples.changed)
+
+        def batch(rng: Rng) -> tuple[Array, ...]:
+            rows = rng.integers(len(examples.clean), size=BATCH_FRAMES * 3 // 4)
+            samples, classes = self._source.draw(rng, BATCH_FRAMES - len(rows))
+            iq = to_iq(unit_power(samples))
+            return (
+                np.concatenate([examples.changed[rows], iq]),
+                np.concatenate([testimony[rows], believe(iq)]),
+                np.concatenate([examples.clean[rows], iq]),
+                np.concatenate([examples.rms[rows], rms(samples)[..., None]], dtype=np.float32),
+                np.concatenate([examples.classes[rows], classes]),
+                np.r_[examples.kinds[rows] != HARMLESS, np.zeros(len(iq))].astype(np.float32),
+            )
+
+        def loss(*arrays: tf.Tensor) -> tf.Tensor:
+            changed, testimony, clean, gain, classes, attacked = arrays
+            restored, context, own_logits = restorer([changed, testimony], training=True)
+            wrong = cross_entropy(classes, self._classifier(restored * gain))
+            wrong += cross_entropy(classes, own_logits)
+            missed = tf.nn.sigmoid_cross_entropy_with_logits(attacked, context[:, 0])
+            return wrong + 2 * missed + _FIDELITY * mean_power(restored - clean)
+
+        fit(self._run, "restorer", restorer, loss, batch, steps, learning_rate=5e-3)
+        return restorer
+
+    def novelty(self, examples: Examples, steps: int) -> keras.Model:
+        rng = self._run.rng("unknown signals")
+        examples = examples.only(slice(_MAX_NOVELTY_EXAMPLES))
+        unknown = unknown_signals(rng, len(examples.clean) // 2, self._card.frame_length)
+        known = examples.clean, examples.changed
+        measure = Compiled(lambda iq: testify(self._witness, iq).features)
+        groups = [
+            in_batches(measure, iq) for iq in (to_iq(self._source.receive(rng, unknown)), *known)
+        ]
+        features = np.concatenate(groups)
+        return self._judge(
+            "novelty", features, np.arange(len(features))[:, None] < len(unknown), steps
         )
 
-    def loss(
-        changed: tf.Tensor,
-        clean: tf.Tensor,
-        gain: tf.Tensor,
-        classes: tf.Tensor,
-        attacked: tf.Tensor,
-    ) -> tf.Tensor:
-        restored, context, own_logits = restorer(changed, training=True)
-        wrong = _cross_entropy(classes, classifier.network(restored * gain))
-        wrong += _cross_entropy(classes, own_logits)
-        missed = tf.nn.sigmoid_cross_entropy_with_logits(attacked, context[:, 0])
-        return wrong + 2 * missed + _FIDELITY * _mean_square(restored - clean)
+    def detector(self, restorer: keras.Model, examples: Examples, steps: int) -> keras.Model:
+        """Its logit says that an attack has changed the label."""
 
-    fit(run, "restorer", restorer, loss, batch, steps, learning_rate=5e-3)
-    return restorer
+        @Compiled
+        def measure(iq: tf.Tensor, gain: tf.Tensor) -> tf.Tensor:
+            logits, testimony = self._classifier(iq * gain), testify(self._witness, iq)
+            examined, classes = restore(restorer, iq, testimony), tf.argmax(logits, 1, tf.int32)
+            return dispute_features(testimony, examined, logits, classes)
 
+        # An attack that failed, or met a frame that was wrong already, teaches neither answer.
+        kept = examples.fooled | (examples.kinds == HARMLESS)
+        groups = (examples.clean, examples.rms), (examples.changed[kept], examples.rms[kept])
+        features = np.concatenate([in_batches(measure, *group) for group in groups])
+        answers = np.r_[np.zeros(len(kept)), examples.kinds[kept] != HARMLESS]
+        return self._judge("detector", features, answers[:, None], steps)
 
-def _train_detector(
-    run: Run,
-    classifier: FastClassifier,
-    source: FrameSource,
-    restorer: keras.Model,
-    examples: Examples,
-    steps: int,
-) -> keras.Model:
-    # An attack that failed, or met a frame that was wrong already, teaches neither answer.
-    kept = examples.fooled | (examples.kinds == HARMLESS)
-    measure_batch = Compiled(partial(measure, restorer, classifier))
-    rng = run.rng("unknown signals")
-    unknown = to_iq(
-        source.receive(rng, unknown_signals(rng, len(kept) // 4, classifier.card.frame_length))
-    )
-    groups = (
-        (examples.clean, examples.rms),
-        (examples.changed[kept], examples.rms[kept]),
-        (unknown, examples.rms[: len(unknown)]),
-    )
-    measured = [in_batches(measure_batch, *group) for group in groups]
-    features, _, restored_classes = map(np.concatenate, zip(*measured, strict=True))
-    kinds = np.concatenate([np.full(len(kept), HARMLESS), examples.kinds[kept]])
-    right = restored_classes[: len(kinds)] == np.r_[examples.classes, examples.classes[kept]]
-    answers = np.zeros((len(features), 4), np.float32)
-    answers[: len(kinds), :3] = np.stack([kinds != HARMLESS, kinds == OPTIMIZATION, right], axis=1)
-    answers[len(kinds) :, 3] = 1
-    detector = guards.build_detector(features.shape[1])
+    def appraiser(self, restorer: keras.Model, examples: Examples, steps: int) -> keras.Model:
+        """Its logits say that the attack was an optimisation, and that the restoration is right."""
 
-    def batch(rng: Rng) -> tuple[Array, Array]:
-        rows = rng.integers(len(features), size=2 * _BATCH_FRAMES)
-        return features[rows], answers[rows]
+        @Compiled
+        def measure(iq: tf.Tensor, gain: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            testimony = testify(self._witness, iq)
+            examined = restore(restorer, iq, testimony)
+            restored = finished(self._witness, examined)
+            logits, after = (self._classifier(x * gain) for x in (iq, restored))
+            features = appraisal_features(testimony, examined, logits, after)
+            return features, tf.argmax(after, axis=1)
 
-    def loss(features: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
-        losses = tf.nn.sigmoid_cross_entropy_with_logits(answers, detector(features, training=True))
-        detection, origin, trust, novelty = tf.unstack(losses, axis=1)
-        attacked, familiar = answers[:, 0], 1 - answers[:, 3]
-        return familiar * (detection + 0.3 * trust) + 0.5 * attacked * origin + 0.3 * novelty
+        attacks = examples.fooled & (examples.kinds != HARMLESS)
+        rows = np.r_[np.flatnonzero(attacks), np.flatnonzero(~attacks)[::2]]
+        iq = np.where(attacks[rows, None, None], examples.changed[rows], examples.clean[rows])
+        features, restored_classes = in_batches(measure, iq, examples.rms[rows])
+        origins = np.where(attacks, examples.kinds == OPTIMIZATION, np.nan)[rows]
+        answers = np.stack([origins, restored_classes == examples.classes[rows]], axis=1)
+        return self._judge("appraiser", features, answers, steps)
 
-    fit(run, "detector", detector, loss, batch, steps // 2 + 100)
-    return detector
+    def _judge(self, stage: str, features: Array, answers: Array, steps: int) -> keras.Model:
+        """An answer of NaN teaches nothing."""
+        judge = guards.build_judge(features.shape[1], answers.shape[1])
 
+        def batch(rng: Rng) -> tuple[Array, Array]:
+            rows = rng.integers(len(features), size=2 * BATCH_FRAMES)
+            return features[rows], answers[rows].astype(np.float32)
 
-def _train_paper_autoencoders(
-    run: Run, source: FrameSource, examples: Examples, steps: int
-) -> dict[str, keras.Model]:
-    length = source.held_out.frame_length
-    hybrid = guards.build_hybrid_autoencoder(length)
-    encoder, decoder = guards.build_encoder(length), guards.build_decoder(length)
+        def loss(features: tf.Tensor, answers: tf.Tensor) -> tf.Tensor:
+            known, logits = tf.math.is_finite(answers), judge(features, training=True)
+            losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.where(known, answers, 0.0), logits)
+            return tf.where(known, losses, 0.0)
 
-    def clean_to_clean(rng: Rng) -> tuple[Array, Array]:
-        samples, _ = source.draw(rng, _BATCH_FRAMES // 2)
-        iq = to_iq(unit_power(source.receive(rng, samples)))
-        return iq, iq
-
-    def changed_to_clean(rng: Rng) -> tuple[Array, Array]:
-        rows = rng.integers(len(examples.clean), size=_BATCH_FRAMES // 2)
-        return examples.changed[rows].astype(np.float32), examples.clean[rows].astype(np.float32)
-
-    def train(
-        stage: str, network: keras.Model, batch: Callable[[Rng], tuple[Array, Array]]
-    ) -> None:
-        def loss(iq: tf.Tensor, clean: tf.Tensor) -> tf.Tensor:
-            return _mean_square(network(iq, training=True) - clean)
-
-        fit(run, stage, network, loss, batch, steps, learning_rate=1e-2)
-
-    train("hybrid autoencoder", hybrid, clean_to_clean)
-    train(
-        "restoration autoencoder",
-        keras.Sequential([keras.Input((length, 2)), encoder, decoder]),
-        changed_to_clean,
-    )
-    return {"hybrid": hybrid, "encoder": encoder, "decoder": decoder}
-
-
-def _mean_square(iq: tf.Tensor) -> tf.Tensor:
-    return 2 * tf.reduce_mean(tf.square(iq), axis=(1, 2))
+        fit(self._run, stage, judge, loss, batch, steps)
+        return judge

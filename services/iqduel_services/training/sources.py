@@ -1,45 +1,56 @@
-"""Where training frames come from: a user's data set, or a simulator."""
+"""Where training frames come from: the interface, and a user's data set."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
-from scipy import fft
 
 from iqduel.card import Card
 from iqduel.errors import BadFrame, InvalidInput
-from iqduel.fingerprints import fingerprints, lookup_keys
-from iqduel.frames import Array, Frames, faults, unit_power
-from iqduel.signals.baseband import Rng, phasor, white_noise
-from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, simulate
+from iqduel.fingerprints import lookup_keys
+from iqduel.frames import Array, Frames, faults
+from iqduel.signals.baseband import Rng, phasor
+from iqduel.signals.receivers import cheap_receiver
+from iqduel_services.defences.policy import CleanFrames
 from iqduel_services.defences.thresholds import MIN_CLEAN_FRAMES
 
 MIN_FRAMES_PER_CLASS = 10
 MIN_FRAME_LENGTH = 32
 MAX_FRAME_LENGTH = 4096
 _HELD_OUT_SHARE = 0.15
-_FILTERED_SHARE = 0.3
+_MAX_TURNS_A_FRAME = 0.05  # Of carrier offset. More would fool a classifier that never met any.
+_RECEIVED_SHARE = 0.4
 
 
 class FrameSource(Protocol):
     classes: tuple[str, ...]
-    held_out: Frames
-    """Frames that `draw` never returns, for accuracy and the guard's thresholds."""
+
+    @property
+    def held_out(self) -> Frames:
+        """Frames that `draw` never returns, for accuracy and the guard's thresholds."""
+
+    def calibration_frames(self) -> CleanFrames:
+        """Held-out frames, in sets for each of which a false-alarm rate should hold."""
 
     def draw(self, rng: Rng, count: int) -> tuple[Array, Array]:
         """Random frames at their own amplitude, complex64 `[count, N]`, and their class indices."""
 
     def receive(self, rng: Rng, samples: Array) -> Array:
-        """Frames `[..., count, N]` as receivers pass them to a guard, one receiver for each row."""
+        """Frames of another origin, some of them through the receivers that `draw` knows."""
 
 
 class LabelledFrames:
     """A user's labelled frames, each draw with a fresh carrier phase."""
 
-    def __init__(self, frames: Frames, card: Card | None = None) -> None:
-        """With a `card`, the frames may have only some of its classes."""
-        card = card or Card(_classes_of(frames), frames.frame_length)
+    def __init__(
+        self, frames: Frames, card: Card | None = None, *, other_receivers: bool = False
+    ) -> None:
+        """With a `card`, the frames may have only some of its classes.
+
+        With `other_receivers`, some draws also meet faults that the user's receiver may lack.
+        """
+        card = card or card_for(frames)
+        card.check_sample_rate(frames.sample_rate_hz)
         frames = _checked(frames, card)
         names, inverse = np.unique(np.asarray(frames.labels), return_inverse=True)
         targets = np.array([card.classes.index(name) for name in names])[inverse]
@@ -49,54 +60,37 @@ class LabelledFrames:
             raise InvalidInput(
                 f"training needs about {needed:.0f} frames or more; got {len(frames)}"
             )
-        self.classes = card.classes
+        self.classes, self._other_receivers = card.classes, other_receivers
         self.held_out = frames[held]
         self._samples = frames.samples[~held]
         self._targets = targets[~held].astype(np.int32)
 
-    def draw(self, rng: Rng, count: int) -> tuple[Array, Array]:
-        rows = rng.integers(len(self._samples), size=count)
-        return _any_phase(rng, self._samples[rows]), self._targets[rows]
+    def calibration_frames(self) -> CleanFrames:
+        frames = self.held_out
+        return CleanFrames(frames.samples, np.zeros(len(frames), int), frames.snr_db)
 
-    def receive(self, rng: Rng, samples: Array) -> Array:
-        """Unchanged: they have been through the user's receiver already."""
-        return samples
-
-
-class Simulator:
-    """A pool of noise-free frames, each draw with a fresh phase and noise at one of `snrs_db`."""
-
-    def __init__(self, kind: str, pool: int, snrs_db: Sequence[float], seed: int) -> None:
-        self.classes: tuple[str, ...] = SIMULATORS[kind].CLASSES
-        self.held_out = simulate(kind, 24_000, (*SNR_GRID_DB, 24, 30, 40, 100), seed + 1)
-        self._samples = simulate(kind, pool, None, seed).samples
-        self._snrs_db = np.array(snrs_db, np.float32)
+    def __len__(self) -> int:
+        return len(self._samples)
 
     def draw(self, rng: Rng, count: int) -> tuple[Array, Array]:
         rows = rng.integers(len(self._samples), size=count)
-        samples = _any_phase(rng, self._samples[rows])
-        noise_gain = 10 ** (-rng.choice(self._snrs_db, (count, 1)) / 20)
-        samples += white_noise(rng, samples.shape) * noise_gain
-        return unit_power(samples), (rows % len(self.classes)).astype(np.int32)
+        turned = self._samples[rows] * phasor(rng.uniform(0, 2 * np.pi, (count, 1)))
+        return self.receive(rng, turned), self._targets[rows]
 
     def receive(self, rng: Rng, samples: Array) -> Array:
-        """Filters some frames, or the guard would take any anti-alias filter for an attack."""
-        count, length = samples.shape[-2:]
-        cutoff = rng.uniform(0.39, 0.5, (count, 1))
-        order = np.exp(rng.uniform(np.log(6), np.log(300), (count, 1)))
-        butterworth = (1 + (np.abs(fft.fftfreq(length)) / cutoff) ** (2 * order)) ** -0.5
-        gain = np.where(rng.random((count, 1)) < _FILTERED_SHARE, butterworth, 1)
-        return fft.ifft(fft.fft(samples) * gain.astype(np.float32))
+        if not self._other_receivers:
+            return samples
+        received, rows = samples.copy(), rng.random(len(samples)) < _RECEIVED_SHARE
+        receiver = cheap_receiver(_MAX_TURNS_A_FRAME / samples.shape[1])
+        received[rows] = receiver.receive(rng, samples[rows], sample_rate_hz=1)
+        return received
 
 
-def _any_phase(rng: Rng, samples: Array) -> Array:
-    return samples * phasor(rng.uniform(0, 2 * np.pi, (len(samples), 1)))
-
-
-def _classes_of(frames: Frames) -> tuple[str, ...]:
-    """Names that differ only in letter case are one class."""
+def card_for(frames: Frames, symbol_samples: float | None = None) -> Card:
+    """Of a model that is trained on `frames`. Names that differ only in case are one class."""
     names = [] if frames.labels is None else np.unique(frames.labels).tolist()
-    return tuple(sorted({name.casefold(): name for name in reversed(names)}.values()))
+    classes = tuple(sorted({name.casefold(): name for name in reversed(names)}.values()))
+    return Card(classes, frames.frame_length, frames.sample_rate_hz, symbol_samples)
 
 
 def with_known_labels(frames: Frames, card: Card) -> Frames:
@@ -104,13 +98,10 @@ def with_known_labels(frames: Frames, card: Card) -> Frames:
     return replace(frames, labels=card.known_labels(frames.labels))
 
 
-def check_test_frames(tests: Frames, training: Frames, symbol_samples: float | None) -> Frames:
-    """Test frames, labelled as the trained model will label them."""
-    if shared := np.isin(lookup_keys(tests.samples), fingerprints(training.samples)).any(1).sum():
+def check_test_frames(tests: Frames, card: Card, training_fingerprints: Array) -> Frames:
+    """The frames in the card's spelling, if they can test its model fairly."""
+    if shared := np.isin(lookup_keys(tests.samples), training_fingerprints).any(axis=1).sum():
         raise InvalidInput(f"{shared} of the test frames are also training frames")
-    card = Card(
-        _classes_of(training), training.frame_length, training.sample_rate_hz, symbol_samples
-    )
     card.check_sample_rate(tests.sample_rate_hz)
     return with_known_labels(tests, card)
 
