@@ -33,7 +33,11 @@ def test_train_then_calibrate(cli, duel, store):
     assert duel.screen(frames(2), "mine").flagged.mean() < 0.12
 
     iqduel.write("quiet.npz", frames(3, 8))
-    assert cli("calibrate", "mine", "--data", "quiet.npz", "--json").json["version"] == 2
+    printed = cli("calibrate", "mine", "--data", "quiet.npz", "--json").json
+    assert printed["version"] == 2 and printed["held_out_frames"] == 225
+    held_out = duel.screen(frames(3, 8)[-225:], "mine@1").flagged
+    assert printed["false_alarm_rate_before"] == pytest.approx(held_out.mean(), abs=0.005)
+    assert printed["false_alarm_rate_after"] < 0.1 < printed["detection_rate_after"]
     for used in ("train.npz", "quiet.npz"):
         iqduel.write(
             "louder.npz", (seen := iqduel.read(used)).with_samples(7 * seen.samples), overwrite=True
@@ -100,7 +104,7 @@ def test_a_report_resumes_repeats_and_matches_plain_calls(duel, fixed, tmp_path,
     perturb, asked = iqduel.Duel.perturb, []
     monkeypatch.setattr(iqduel.Duel, "perturb", lambda *a, **k: asked.append(k) or perturb(*a, **k))
     evaluate(duel, "fixed-cnn", tmp_path / "b", plan, fixed)
-    assert asked and all(options.get("against_guard") for options in asked)
+    assert {options["attack"] for options in asked} == {"auto"}
     second = json.loads((tmp_path / "b/results.json").read_text())
     for section in ("clean", "digital", "guard", "against_guard"):
         assert second[section] == first[section]

@@ -162,3 +162,20 @@ def test_calibrating_from_bursts_holds_the_rate_on_other_bursts(cli, duel, name,
     assert flagged() > 0.9
     assert 400 < cli("calibrate", name, "--data", "1.cf32", "--json").json["frames"] < 1000
     assert 0.01 < flagged() < 0.12
+
+
+@pytest.mark.parametrize("policy", ["learned", "paper"])
+def test_calibrating_at_one_snr_leaves_the_others_alone(cli, duel, name, add, guarded, policy):
+    add(guarded)
+    iqduel.write("strong.npz", iqduel.simulate("fixed", 600, 25, 31, ["BPSK", "QPSK"]))
+    cli("calibrate", name, "--data", "strong.npz")
+
+    def suspicion(frames):
+        return [
+            duel.screen(frames, f"{name}@{v}", policy=policy).scores["suspicion"] for v in (1, 2)
+        ]
+
+    before, after = suspicion(iqduel.simulate("fixed", 240, 5, 32))
+    assert after == pytest.approx(before, abs=1e-3)
+    before, after = suspicion(iqduel.simulate("fixed", 240, 25, 33, ["BPSK", "QPSK"]))
+    assert np.mean(after != before) > 0.9 and np.mean(after > 0) < 0.1

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+_SHARES = ("accuracy", "_rate", "_rate_before", "_rate_after")
+
 
 def note(message: str) -> None:
     print(f"iqduel: {message}", file=sys.stderr, flush=True)
@@ -65,7 +67,7 @@ def report(
         return
     for name, value in facts.items():
         if value is not None:
-            shown = f"{value:.1%}" if name.endswith(("accuracy", "_rate")) else _text(value)
+            shown = f"{value:.1%}" if name.endswith(_SHARES) else _text(value)
             print(f"{name.replace('_', ' ')}: {shown}")
 
 

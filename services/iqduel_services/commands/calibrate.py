@@ -25,11 +25,12 @@ def calibrate(
     """Set the guard's thresholds from your own clean captures, as a new version."""
     sources = [reading.open(path) for path in data]
     load_tensorflow()
+    from iqduel_services.training.calibration import ATTACK, ATTACK_PSR_DB
     from iqduel_services.training.workflows import Revision, recalibrate
 
     revision = Revision(open_store(store), model)
     card = revision.model.card
     captures = [sample_frames(s, card, **tuning.keywords()) for s in sources]
-    version = recalibrate(revision, captures, ", ".join(path.name for path in data))
+    version, effect = recalibrate(revision, captures, ", ".join(path.name for path in data))
     facts = {"model": version.name, "version": version.number, "frames": sum(map(len, captures))}
-    report(facts, as_json)
+    report(facts | {"attack": f"{ATTACK} at PSR {ATTACK_PSR_DB:g} dB", **effect._asdict()}, as_json)
