@@ -6,6 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 
+import iqduel
 from iqduel_services.models.publishing import install_bundled
 from iqduel_services.models.store import Store
 from iqduel_services.models.version import BUNDLED
@@ -79,3 +80,18 @@ def test_the_upgrade_waits_behind_the_calibration(cli, duel):
     assert duel.version("fixed-cnn") == newest
     cli("rollback", "fixed-cnn")
     assert duel.version("fixed-cnn") == 2
+
+
+def test_its_guard_is_calibrated_as_it_is_and_can_get_a_witness(cli, duel):
+    classes = duel.card("trained").classes
+    iqduel.write("clean.npz", frames := iqduel.simulate("fixed", 600, 12, 5, classes))
+    assert "run iqduel train-guard trained --data" in cli("models").out
+    assert duel.perturb(frames[:8], "trained", against_guard=True, psr_db=-3).succeeded.any()
+    cli("calibrate", "trained", "--data", "clean.npz")
+    assert not duel.card("trained").has_witness
+    assert duel.screen(frames, "trained").flagged.mean() == pytest.approx(0.05, abs=0.02)
+
+    logits = duel.classify(frames, "trained").logits
+    cli("train-guard", "trained", "--data", "clean.npz", "--guard-steps", 5)
+    assert "train-guard trained" not in cli("models").out
+    assert duel.classify(frames, "trained").logits == pytest.approx(logits, abs=1e-3)

@@ -27,7 +27,9 @@ def adopt(
     ] = None,
     sample_rate: opt.SampleRate = None,
     symbol_samples: SymbolSamples = None,
-    guard_steps: Annotated[int, Option(min=0, help="0 trains no guard.")] = 1000,
+    guard_steps: Annotated[
+        int | None, Option(min=0, help="By default as many as train takes. 0 trains no guard.")
+    ] = None,
     seed: opt.Seed = 0,
     store: opt.StoreOption = None,
     as_json: opt.Json = False,
@@ -58,11 +60,12 @@ def adopt(
         recipe={"adopted": model_file.name},
     )
     models, origin = open_store(store), f"adopted from {model_file.name}"
-    if frames and guard_steps:
-        with progress_bars() as progress:
-            version = workflows.guard_adopted(
-                models, name, model, frames, progress, origin=origin, steps=guard_steps, seed=seed
-            )
+    if frames and guard_steps != 0:
+        with (
+            progress_bars() as progress,
+            workflows.guarding(models, name, model, frames, progress, guard_steps, seed) as model,
+        ):
+            version = publish(models, name, model, origin)
     else:
         version = publish(models, name, model, origin)
     facts = {
@@ -71,4 +74,4 @@ def adopt(
         "frame_length": model.card.frame_length,
         "accuracy": model.card.accuracy,
     }
-    report(facts | {"guard": bool(frames and guard_steps)}, as_json, {"warnings": warnings})
+    report(facts | {"guard": bool(model.guard_networks)}, as_json, {"warnings": warnings})

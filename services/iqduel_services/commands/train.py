@@ -8,6 +8,7 @@ from typer import Option
 from iqduel.cli import options as opt
 from iqduel.cli.options import Reading, expanded
 from iqduel.cli.printing import progress_bars, report
+from iqduel.fingerprints import fingerprints
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.commands.options import Name, SymbolSamples
 
@@ -19,7 +20,9 @@ def train(
     reading: Reading,
     test: Annotated[Path | None, Option(help="Labelled frames to report the accuracy on.")] = None,
     frame_length: Annotated[int | None, Option(help="To cut an annotated recording into.")] = None,
-    architecture: Annotated[str, Option(help="cnn, cldnn, resnet, lstm or deepconvnet.")] = "cnn",
+    architecture: Annotated[
+        str, Option(help="cnn, cldnn, resnet, lstm, dehop and more: see docs/own-model.md.")
+    ] = "cnn",
     epochs: Annotated[
         int | None, Option(min=1, help="By default 40, within 300 to 12,000 steps.")
     ] = None,
@@ -38,10 +41,12 @@ def train(
     from iqduel_services.models.publishing import check_new_name
     from iqduel_services.training import workflows
     from iqduel_services.training.classifier import with_accuracy
-    from iqduel_services.training.sources import check_test_frames
+    from iqduel_services.training.sources import card_for, check_test_frames
 
     check_new_name(name)
-    tests = tests and check_test_frames(tests, frames, symbol_samples)
+    tests = tests and check_test_frames(
+        tests, card_for(frames, symbol_samples), fingerprints(frames.samples)
+    )
     with progress_bars() as progress:
         version, model = workflows.train(
             open_store(store),

@@ -1,31 +1,32 @@
-"""What `train`, `adopt` and `calibrate` do, from the user's frames to a published version."""
+"""What the training commands do, from the user's frames to a published version."""
 
 import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rich.progress import Progress
 
-from iqduel.card import Card
-from iqduel.errors import BadFrame, NotFound
-from iqduel.frames import Array, Frames, faults
+from iqduel.errors import InvalidInput, NotFound
+from iqduel.frames import Array, Frames
 from iqduel.model_names import split_model_name
-from iqduel_services.defences.guard import Guard
-from iqduel_services.defences.policy import CleanFrames
 from iqduel_services.models.folder import load_model
-from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
-from iqduel_services.models.publishing import install_bundled, publish
+from iqduel_services.models.publishing import check_new_name, install_bundled, publish
 from iqduel_services.models.store import Store
 from iqduel_services.models.version import Version
+from iqduel_services.training import hardening
+from iqduel_services.training.calibration import Effect, calibrated
 from iqduel_services.training.classifier import BATCH_FRAMES, train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
-from iqduel_services.training.sources import LabelledFrames
+from iqduel_services.training.hardening import Robustness
+from iqduel_services.training.sources import LabelledFrames, card_for, check_test_frames
 
 DEFAULT_EPOCHS = 40
 _DEFAULT_STEPS = (300, 12_000)
@@ -45,8 +46,7 @@ def train(
     seed: int,
 ) -> tuple[Version, Model]:
     source = LabelledFrames(frames)
-    steps = -(-(len(frames) - len(source.held_out)) * (epochs or DEFAULT_EPOCHS) // BATCH_FRAMES)
-    steps = steps if epochs else int(np.clip(steps, *_DEFAULT_STEPS))
+    steps = -(-len(source) * epochs // BATCH_FRAMES) if epochs else _default_steps(source)
     guard_steps = steps if guard_steps is None else guard_steps
     recipe = {
         "architecture": architecture,
@@ -54,37 +54,34 @@ def train(
         "guard_steps": guard_steps,
         "seed": seed,
     }
-    card = Card(
-        source.classes, frames.frame_length, frames.sample_rate_hz, symbol_samples, recipe=recipe
-    )
-    with _resumable(
-        store, name, recipe, [frames.samples, frames.labels, frames.snr_db], progress
-    ) as run:
+    card = replace(card_for(frames, symbol_samples), recipe=recipe)
+    with _resumable(store, name, recipe, frames, None, progress) as run:
         model = Model(card, train_classifier(run, source, architecture, steps))
         model = with_accuracy(model, source.held_out).trained_on(frames.samples)
         if guard_steps:
-            model = train_guard(run, model, source, guard_steps)
+            model = train_guard(
+                run, model, LabelledFrames(frames, other_receivers=True), guard_steps
+            )
         return publish(store, name, model, origin), model
 
 
-def guard_adopted(
+@contextmanager
+def guarding(
     store: Store,
     name: str,
     model: Model,
     frames: Frames,
     progress: Progress,
-    *,
-    origin: str,
-    steps: int,
+    steps: int | None,
     seed: int,
-) -> Version:
-    source = LabelledFrames(frames, model.card)
-    recipe = {**model.card.recipe, "guard_steps": steps, "seed": seed}
-    model = model.with_card(recipe=recipe).trained_on(frames.samples)
-    inputs = [frames.samples, frames.labels, frames.snr_db, *model.classifier.get_weights()]
-    inputs.append(np.array([*model.card.classes, model.card.scale]))
-    with _resumable(store, name, recipe, inputs, progress) as run:
-        return publish(store, name, train_guard(run, model, source, steps), origin)
+) -> Iterator[Model]:
+    """Gives `model` with a new guard. Its checkpoints go once the block has published it."""
+    source = LabelledFrames(frames, model.card, other_receivers=True)
+    steps = steps or _default_steps(source)
+    with _resumable(
+        store, name, {"guard_steps": steps, "seed": seed}, frames, model, progress
+    ) as run:
+        yield train_guard(run, model.trained_on(frames.samples), source, steps)
 
 
 class Revision:
@@ -102,23 +99,69 @@ class Revision:
         return publish(self.store, self.base.name, model, origin, *self._current)
 
 
-def recalibrate(revision: Revision, captures: Sequence[Array], data_name: str) -> Version:
-    if not (model := revision.model).guard_networks:
+def recalibrate(
+    revision: Revision, captures: Sequence[Array], data_name: str
+) -> tuple[Version, Effect]:
+    if not revision.model.guard_networks:
         raise NotFound(f"{revision.base.name} has no guard to calibrate")
-    clean = np.concatenate(captures)
-    if found := faults(clean):
-        raise BadFrame(*min(found.items()))
-    thresholds = Guard(model).calibrate(FastClassifier(model), CleanFrames(captures, clean))
-    model = model.with_card(thresholds=thresholds).trained_on(clean)
-    return revision.publish(model, f"calibrated on {data_name}")
+    model, effect = calibrated(revision.model, captures)
+    return revision.publish(model, f"calibrated on {data_name}"), effect
+
+
+def harden(
+    revision: Revision,
+    name: str,
+    frames: Frames,
+    tests: Frames | None,
+    progress: Progress,
+    *,
+    origin: str,
+    steps: int | None,
+    psr_db: float,
+    seed: int,
+) -> tuple[Version, Robustness, Robustness]:
+    """Also returns the robustness before and after."""
+    check_new_name(name)
+    if name == revision.base.name:
+        raise InvalidInput(f"the hardened model needs another name than {name}")
+    model = revision.model.trained_on(frames.samples)
+    source = LabelledFrames(frames, model.card)
+    tests = (
+        check_test_frames(tests, model.card, model.training_fingerprints)
+        if tests
+        else source.held_out
+    )
+    steps = steps or _default_steps(source)
+    settings = {"hardening_steps": steps, "psr_db": psr_db, "seed": seed}
+    with _resumable(revision.store, name, settings, frames, model, progress) as run:
+        hardened = hardening.harden(run, model, source, steps, psr_db)
+        both = progress.track((model, hardened), description="attacking, before and after")
+        before, after = (hardening.robustness(each, tests, psr_db) for each in both)
+        return publish(revision.store, name, hardened, origin), before, after
+
+
+def _default_steps(source: LabelledFrames) -> int:
+    return int(np.clip(-(-len(source) * DEFAULT_EPOCHS // BATCH_FRAMES), *_DEFAULT_STEPS))
 
 
 @contextmanager
 def _resumable(
-    store: Store, name: str, recipe: dict[str, Any], inputs: list[Array | None], progress: Progress
+    store: Store,
+    name: str,
+    recipe: dict[str, Any],
+    frames: Frames,
+    base: Model | None,
+    progress: Progress,
 ) -> Iterator[Run]:
     """Checkpoints are named by all that the run depends on, and kept until it is published."""
     digest = hashlib.sha256(json.dumps(recipe).encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):  # An upgrade starts afresh.
+        digest.update(source.read_bytes())
+    inputs = [frames.samples, frames.labels, frames.snr_db]
+    if base:
+        networks = [base.classifier, *(n for k, n in base.guard_networks.items() if k == "witness")]
+        inputs += [weights for network in networks for weights in network.get_weights()]
+        inputs.append(np.array([*base.card.classes, base.card.scale]))
     for array in inputs:
         digest.update(b"" if array is None else array.tobytes())
     folder = store.root / ".checkpoints" / name / digest.hexdigest()[:16]

@@ -1,0 +1,27 @@
+"""A classifier as a Keras network that loads without iqduel."""
+
+from typing import Any
+
+import keras
+from keras import layers
+
+from iqduel_services.models.model import Model
+
+
+def plain_keras(model: Model) -> keras.Model:
+    """Frames of any amplitude to logits. An adopted network takes its owner's layout again."""
+
+    def call(operation: keras.Operation, *arguments: Any, **keywords: Any) -> Any:
+        is_ours = type(operation).__module__.startswith("iqduel_services.")
+        return (operation.call if is_ours else operation)(*arguments, **keywords)
+
+    classifier = model.classifier
+    plain = keras.models.clone_model(classifier, clone_function=lambda old: old, call_function=call)
+    if "adopted" not in model.card.recipe:
+        return plain
+    arranged = next(layer for layer in classifier.layers if isinstance(layer, layers.Reshape))
+    frames = keras.Input(arranged.output.shape[1:])
+    iq = layers.Reshape(arranged.input.shape[1:])(frames)
+    if any(isinstance(layer, layers.Permute) for layer in classifier.layers):
+        iq = layers.Permute((2, 1))(iq)
+    return keras.Model(frames, plain(iq))
