@@ -7,7 +7,9 @@ import pytest
 
 import iqduel
 from iqduel.evaluation import attacks
+from iqduel.evaluation.receivers import behind_receivers
 from iqduel.evaluation.study import SMALL, Study
+from iqduel.signals.receivers import FAULTS
 
 SETTINGS = replace(SMALL, clean_frames=24, costly_frames=12, seed=5)
 
@@ -40,3 +42,14 @@ def test_over_the_air_frames_go_through_a_channel(duel, study):
     assert found["pgd, over_the_air"]["accuracy"]["rate"] < found["noise"]["accuracy"]["rate"] - 0.3
     # The perturbation's own power alone costs 0.79 dB.
     assert 0.79 < found["noise"]["link_loss_db"] < 1.5
+
+
+def test_each_receiver_fault_is_applied_by_itself(duel, study):
+    accuracy = {e["fault"]: e["accuracy"]["rate"] for e in behind_receivers(study)["entries"]}
+    assert set(accuracy) == {"none", "carrier offset", *FAULTS} and accuracy["none"] > 0.9
+
+
+def test_a_fault_that_a_model_never_met_shows_in_the_report(duel, study, monkeypatch):
+    monkeypatch.setitem(FAULTS, "spur", {"max_spur_db": 60})
+    found = {e["fault"]: e for e in behind_receivers(study)["entries"]}
+    assert found["spur"]["accuracy"]["rate"] < 0.5 < found["DC"]["accuracy"]["rate"]

@@ -24,12 +24,12 @@ def guard(study: Study) -> Section:
     section: Section = {"path": "digital", "policies": {}, "roc": {}}
     for policy, scores in _SCORES.items():
         study.announce(f"screening with the {policy} policy")
-        clean = duel.screen(study.frames, model, policy=policy)
+        clean = duel.screen(study.frames, model, policy=policy, all_scores=True)
         attacks: dict[str, Any] = {}
         caught: list[tuple[Screened, Any]] = []
         for attack in ("noise", *study.settings.attacks):
             trial = study.trial(attack, study.settings.psr_db)
-            screened = duel.screen(trial.samples, model, policy=policy)
+            screened = duel.screen(trial.samples, model, policy=policy, all_scores=True)
             counted = eligible & (trial.succeeded | (attack == "noise"))
             attacks[attack] = {
                 "flagged": study.rate(screened.flagged[counted], study.attacked[counted]),
@@ -59,7 +59,7 @@ def against_guard(study: Study) -> Section:
     rows, entries = rows[: max(study.settings.costly_frames, 16)], []
     for psr_db in sorted({-20.0, study.settings.psr_db}) if rows.size else ():
         trial = study.trial(
-            "pgd",
+            "auto",
             psr_db,
             study.frames[rows],
             against_guard=True,
@@ -67,5 +67,12 @@ def against_guard(study: Study) -> Section:
         )
         labels = study.duel.screen(trial.samples, study.model).labels
         wrong = (labels != "") & (labels != study.truth[rows])
-        entries.append({"psr_db": psr_db, "accepted_and_wrong": study.rate(wrong, rows)})
+        unguarded = study.trial("auto", psr_db, study.frames[rows]).succeeded
+        entries.append(
+            {
+                "psr_db": psr_db,
+                "accepted_and_wrong": study.rate(wrong, rows),
+                "wrong_without_guard": study.rate(unguarded, rows),
+            }
+        )
     return {"path": "digital", "entries": entries}

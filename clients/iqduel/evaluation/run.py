@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from iqduel.evaluation import attacks, defence
+from iqduel.evaluation.receivers import behind_receivers
 from iqduel.evaluation.report import check_report_free, write_report
 from iqduel.evaluation.study import EvaluationSettings, Study
 from iqduel.frames import Array, Frames
@@ -75,6 +76,7 @@ def evaluate(
             ),
             lambda: attacks.over_the_air(study, study.simulator or ""),
         ),
+        "receivers": (too_small, lambda: behind_receivers(study)),
         "guard": (no_guard, lambda: defence.guard(study)),
         "against_guard": (no_guard, lambda: defence.against_guard(study)),
     }
