@@ -9,6 +9,7 @@ import numpy as np
 
 import iqduel
 from iqduel.frames import Array
+from iqduel.signals.simulate import SNR_GRID_DB
 
 SEED = 2024
 """No model was trained or tuned on these frames."""
@@ -18,6 +19,13 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--store", type=Path, help="the model store, if not the default")
     return options
+
+
+def test_frames(named: str) -> tuple[str, iqduel.Frames]:
+    """For `NAME=FILE` that file's frames, and for a bundled model's name its simulator's."""
+    model, _, data = named.partition("=")
+    kind = model.split("-")[0]
+    return model, iqduel.read(data) if data else iqduel.simulate(kind, 12_000, SNR_GRID_DB, SEED)
 
 
 def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:

@@ -1,15 +1,13 @@
-"""The guard's false alarms, detection, restoration, and an attack aimed at it."""
+"""The guard's false alarms, detection, and restoration, under attacks that do not know it."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy
 
 import iqduel
-from common import SEED, parser, percent, right, table
+from common import SEED, parser, percent, right, table, test_frames
 from iqduel.frames import Array
-from iqduel.signals.simulate import SNR_GRID_DB
 
 AVERAGED = [(a, psr) for a in ("fgsm", "bim", "pgd") for psr in (-20, -10)] + [
     ("cw", -10),
@@ -97,14 +95,6 @@ def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, s
             lambda k, v=verdict: seen[k].verdicts == v,
         )
         found[f"Best guess right, if {verdict}"] = percent(guesses)
-
-    few = victims[:100]
-    for psr_db, steps in ((-20, 100), (-20, 200), (-10, 100), (0, 100)):
-        aimed = duel.perturb(few, model, against_guard=True, psr_db=psr_db, steps=steps, restarts=2)
-        labels = duel.screen(aimed.samples, model).labels
-        found[f"Aimed at the guard, {psr_db} dB, {steps} steps: accepted and wrong"] = percent(
-            (labels != "") & (labels != few.labels)
-        )
     return found
 
 
@@ -113,13 +103,7 @@ def main() -> None:
     options.add_argument("models", nargs="+", help="bundled names, or NAME=FILE for test frames")
     given, columns = options.parse_args(), {}
     with iqduel.local(given.store) as duel:
-        for model, _, data in (text.partition("=") for text in given.models):
-            kind = model.split("-")[0]
-            frames = (
-                iqduel.read(Path(data))
-                if data
-                else iqduel.simulate(kind, 12_000, SNR_GRID_DB, SEED)
-            )
+        for model, frames in map(test_frames, given.models):
             columns[model] = measure(duel, model, frames)
     names = next(iter(columns.values()))
     print(

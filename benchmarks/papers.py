@@ -189,7 +189,9 @@ def defence_paper(duel: iqduel.Duel, frames: iqduel.Frames) -> Tables:
     yield "detection", table(["Flagged, %", *policies], detection)
     yield "restoration", table(["Accuracy, %", "no guard", *policies], restoration)
 
-    aimed = duel.perturb(frames[:50], "deepconvnet", against_guard=True, norm="linf", epsilon=0.15)
+    aimed = duel.perturb(
+        frames[:50], "deepconvnet", attack="pgd", against_guard=True, norm="linf", epsilon=0.15
+    )
     yield (
         "aimed",
         table(

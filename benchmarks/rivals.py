@@ -6,12 +6,14 @@ Needs: pip install adversarial-robustness-toolbox==1.20.1 foolbox==3.3.4
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import iqduel
 from common import SEED, frames_per_s, parser, percent, table
+from iqduel.cli.options import store_path
 from iqduel.frames import Array, from_iq, psr_db, to_iq, unit_power
 
 EPSILON = (0.1 / 2) ** 0.5  # PSR -10 dB on frames of unit power.
@@ -19,38 +21,49 @@ BOUNDS = (-8.0, 8.0)
 Rival = Callable[[Array, Array], Array]
 
 
-def rivals(name: str) -> dict[str, dict[str, Rival]]:
-    """By attack and library: a function from frames and class numbers to attacked frames."""
-    # Foolbox calls this, and NumPy 2 removed it.
-    vars(np)["find_common_type"] = lambda arrays, scalars: np.result_type(*arrays, *scalars)
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # TensorFlow's default, which suits them better.
-    import foolbox
-    import keras
-    import tensorflow as tf
-    from art.attacks import evasion
-    from art.estimators.classification import TensorFlowV2Classifier
+class Libraries:
+    """A stored classifier, as ART and Foolbox take it."""
 
-    from iqduel_services.models.folder import load_model
-    from iqduel_services.models.version import BUNDLED
+    def __init__(self, store: Path, model: str) -> None:
+        # Foolbox calls this, and NumPy 2 removed it.
+        vars(np)["find_common_type"] = lambda arrays, scalars: np.result_type(*arrays, *scalars)
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # TensorFlow's default, which suits them better.
+        import foolbox
+        import keras
+        import tensorflow as tf
+        from art.estimators.classification import TensorFlowV2Classifier
 
-    network = load_model(BUNDLED / name).classifier
-    loss = keras.losses.CategoricalCrossentropy(from_logits=True)
-    classes = network.output.shape[1]
-    estimator = TensorFlowV2Classifier(
-        network, classes, network.input.shape[1:], loss, clip_values=BOUNDS
-    )
-    # ART's DeepFool multiplies each step by the width of the bounds, so it gets none.
-    unbounded = TensorFlowV2Classifier(network, classes, network.input.shape[1:], loss)
-    compiled = foolbox.TensorFlowModel(tf.function(lambda iq: network(iq)), BOUNDS)  # noqa: PLW0108
+        from iqduel_services.models.folder import load_model
+        from iqduel_services.models.store import Store
 
-    def art(attack: Any) -> Rival:
-        return lambda iq, labels: attack.generate(iq, np.eye(classes, dtype=np.float32)[labels])
+        network = load_model(Store(store).find(model).extras).classifier
+        loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+        self._classes, self._tensor = network.output.shape[1], tf.constant
+        estimator = partial(
+            TensorFlowV2Classifier, network, self._classes, network.input.shape[1:], loss
+        )
+        self.estimator = estimator(clip_values=BOUNDS)
+        # ART's DeepFool multiplies each step by the width of the bounds, so it gets none.
+        self.unbounded = estimator()
+        self._compiled = foolbox.TensorFlowModel(tf.function(lambda iq: network(iq)), BOUNDS)  # noqa: PLW0108
 
-    def fool(attack: Any, epsilon: float | None = None) -> Rival:
+    def art(self, attack: Any) -> Rival:
+        return lambda iq, labels: attack.generate(
+            iq, np.eye(self._classes, dtype=np.float32)[labels]
+        )
+
+    def foolbox(self, attack: Any, epsilon: float | None = None) -> Rival:
         return lambda iq, labels: attack(
-            compiled, tf.constant(iq), tf.constant(labels), epsilons=epsilon
+            self._compiled, self._tensor(iq), self._tensor(labels), epsilons=epsilon
         )[1].numpy()
 
+
+def rivals(theirs: Libraries) -> dict[str, dict[str, Rival]]:
+    """By attack and library: a function from frames and class numbers to attacked frames."""
+    import foolbox
+    from art.attacks import evasion
+
+    art, fool, estimator = theirs.art, theirs.foolbox, theirs.estimator
     quiet = {"batch_size": 256, "verbose": False}
     return {
         "fgsm": {
@@ -71,7 +84,7 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
             "Foolbox": fool(foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=10), EPSILON),
         },
         "deepfool": {
-            "ART": art(evasion.DeepFool(unbounded, max_iter=50, epsilon=0.02, **quiet)),
+            "ART": art(evasion.DeepFool(theirs.unbounded, max_iter=50, epsilon=0.02, **quiet)),
             "Foolbox": fool(foolbox.attacks.L2DeepFoolAttack(steps=50, overshoot=0.02)),
         },
         "cw": {
@@ -87,9 +100,11 @@ def rivals(name: str) -> dict[str, dict[str, Rival]]:
     }
 
 
-def strength(duel: iqduel.Duel, model: str, frames: iqduel.Frames, labels: Array) -> str:
+def strength(
+    duel: iqduel.Duel, model: str, theirs: Libraries, frames: iqduel.Frames, labels: Array
+) -> str:
     rows = []
-    for attack, libraries in rivals(model).items():
+    for attack, libraries in rivals(theirs).items():
         count = 48 if attack in ("cw", "deepfool") else len(frames)
         some, cap = frames[:count], 20 if attack in ("cw", "deepfool") else -10
         results = [duel.perturb(some, model, attack=attack, psr_db=cap).samples]
@@ -104,13 +119,13 @@ def strength(duel: iqduel.Duel, model: str, frames: iqduel.Frames, labels: Array
 
 
 def speed(
-    duel: iqduel.Duel, model: str, frames: iqduel.Frames, labels: Array
+    duel: iqduel.Duel, model: str, theirs: Libraries, frames: iqduel.Frames, labels: Array
 ) -> list[list[object]]:
     rows: list[list[object]] = []
-    libraries = rivals(model)["pgd"].values()
+    libraries = rivals(theirs)["pgd"].values()
     for batch in (1, 32, 256):
         ours = frames_per_s(batch, partial(duel.perturb, frames[:batch], model, attack="pgd"))
-        theirs = [
+        rates = [
             frames_per_s(batch, partial(run, to_iq(frames.samples[:batch]), labels[:batch]))
             for run in libraries
         ]
@@ -119,7 +134,7 @@ def speed(
                 model,
                 batch,
                 f"{ours:,.0f}",
-                *(f"{rate:,.0f} ({ours / rate:.1f}×)" for rate in theirs),
+                *(f"{rate:,.0f} ({ours / rate:.1f}×)" for rate in rates),
             ]
         )
     return rows
@@ -134,10 +149,11 @@ def main() -> None:
             frames = iqduel.simulate(model.split("-")[0], 256, 10, SEED)
             frames = frames.with_samples(unit_power(frames.samples))
             labels = np.arange(len(frames)) % len(duel.card(model).classes)
+            theirs = Libraries(store_path(given.store), model)
             if given.part == "strength":
-                print(strength(duel, model, frames, labels))
+                print(strength(duel, model, theirs, frames, labels))
             else:
-                rows += speed(duel, model, frames, labels)
+                rows += speed(duel, model, theirs, frames, labels)
     if rows:
         print(table(["PGD, frames/s", "Batch", "iqduel", "ART", "Foolbox, compiled"], rows))
 
