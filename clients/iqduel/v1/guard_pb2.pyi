@@ -35,7 +35,9 @@ class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.Value
     VERDICT_REJECTED: _Verdict.ValueType  # 3
     """Flagged or unusable, and not to be trusted."""
     VERDICT_UNFAMILIAR: _Verdict.ValueType  # 4
-    """Unlike anything that the model knows: not called an attack, not classified, and unchanged."""
+    """Unlike anything that the model knows, or too faint to tell from noise:
+    not called an attack, not classified, and unchanged.
+    """
 
 class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
     """Whether a frame can be used."""
@@ -49,7 +51,9 @@ VERDICT_RESTORED: Verdict.ValueType  # 2
 VERDICT_REJECTED: Verdict.ValueType  # 3
 """Flagged or unusable, and not to be trusted."""
 VERDICT_UNFAMILIAR: Verdict.ValueType  # 4
-"""Unlike anything that the model knows: not called an attack, not classified, and unchanged."""
+"""Unlike anything that the model knows, or too faint to tell from noise:
+not called an attack, not classified, and unchanged.
+"""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 class _Origin:

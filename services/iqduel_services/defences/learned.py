@@ -29,7 +29,14 @@ UNDISPUTED = -1.25
 """A doubt of at most this always passes: the witness itself favours the label, by 3.5 to 1."""
 _DETECTOR_WEIGHT, _DETECTOR_BIAS = 2.0, -3.5
 """The detector adds only so much to the doubt, since an attacker with a copy can silence it."""
+_MAX_FAINTNESS = 0.5
+"""How far the witness may prefer an empty channel to a label.
+
+An attack on an empty channel looks just like a faint signal. So a frame past this limit gets no
+label, and is `unfamiliar` unless it is flagged for other reasons.
+"""
 _CLEAN_BUT_UNFAMILIAR = 0.002
+_NEVER = -1e4
 
 
 class _Hearing(NamedTuple):
@@ -38,10 +45,12 @@ class _Hearing(NamedTuple):
     """The classifier's."""
     doubt: tf.Tensor
     novelty: tf.Tensor
+    faintness: tf.Tensor
 
 
 class _Appraisal(NamedTuple):
     classes: tf.Tensor
+    faintness: tf.Tensor
     doubt: tf.Tensor
     """The witness's about the restored class, from the frame as it came."""
     optimization: tf.Tensor
@@ -74,12 +83,15 @@ class LearnedPolicy(Policy):
         logits = classify(iq := to_iq(samples))
         heard = self._hear(iq, logits)
         threshold = self.thresholds(options).of(heard.testimony.noise_level, heard.classes)
-        suspicion, novelty = heard.doubt - UNDISPUTED, heard.novelty - self._calibration["novelty"]
+        suspicion = heard.doubt - UNDISPUTED
+        novelty = heard.novelty - self._calibration["novelty"]
         disputed = np.flatnonzero(~(suspicion <= 0) | options.all_scores)
         if disputed.size:
             examined, _, score = self._examine(*_rows((iq, logits, heard), disputed))
-            suspicion[disputed] = np.minimum(suspicion[disputed], score - threshold[disputed])
+            own, excess = suspicion[disputed], score - threshold[disputed]
+            suspicion[disputed] = np.where(own <= 0, own, np.minimum(own, excess))
         flagged = ~(suspicion <= 0) & ~(novelty > 0)
+        novelty = np.where(flagged, novelty, np.maximum(novelty, heard.faintness))
 
         restored, classes = np.empty_like(samples), heard.classes.copy()
         error, kl, trust, doubt, optimization = np.full((5, len(samples)), np.nan, np.float32)
@@ -93,7 +105,8 @@ class LearnedPolicy(Policy):
                 found.kl,
                 special.expit(found.trust),
             )
-            doubt[rows], optimization[rows] = found.doubt, found.optimization
+            doubt[rows] = np.where(found.faintness > 0, np.inf, found.doubt)
+            optimization[rows] = found.optimization
             classes[flagged] = found.classes[flagged[rows]]
         believed = doubt <= np.maximum(threshold + self._leeway[classes], UNDISPUTED)
         return Findings(
@@ -128,10 +141,11 @@ class LearnedPolicy(Policy):
         threshold = thresholds.of(testimony.noise_level, heard.classes)
         examined, alarm, score = self._examination(iq, logits, heard)
         limit = tf.maximum(threshold + tf.gather(self._leeway, aim.classes), UNDISPUTED)
-        believed = limit - testimony.doubt(aim.classes)
+        room = limit - testimony.doubt(aim.classes)
+        believed = tf.minimum(room, -self._faintness(testimony, aim.classes))
         if not route:  # Be misclassified without being flagged.
             # In the detector's logits, since the score itself is flat where the alarm is loud.
-            room = tf.clip_by_value(believed / _DETECTOR_WEIGHT, 1e-3, 1 - 1e-3)
+            room = tf.clip_by_value(room / _DETECTOR_WEIGHT, 1e-3, 1 - 1e-3)
             quiet = tf.maximum(tf.math.log(room / (1 - room)) - alarm, UNDISPUTED - heard.doubt)
             return aim.margin(logits), believed, tf.minimum(familiar, quiet)
         suspicion = tf.minimum(heard.doubt - UNDISPUTED, score - threshold)
@@ -148,8 +162,10 @@ class LearnedPolicy(Policy):
 
         def measure(iq: Array) -> tuple[Scored, Array]:
             heard = self._hear(iq, logits := classifier.logits(iq))
-            lowest = UNDISPUTED - self._leeway.max()
-            score = np.where(heard.doubt > UNDISPUTED, self._examine(iq, logits, heard)[2], lowest)
+            counts = heard.doubt > UNDISPUTED
+            score = np.where(
+                counts, self._examine(iq, logits, heard)[2], UNDISPUTED - self._leeway.max()
+            )
             return Scored(score, heard.testimony.noise_level, heard.classes), heard.novelty
 
         scored, novelty = in_batches(measure, to_iq(clean.samples))
@@ -161,7 +177,16 @@ class LearnedPolicy(Policy):
     def _hearing(self, iq: tf.Tensor, logits: tf.Tensor) -> _Hearing:
         testimony, classes = witness.testify(self._witness, iq), tf.argmax(logits, 1, tf.int32)
         novelty = self._networks["novelty"](testimony.features)[:, 0]
-        return _Hearing(testimony, classes, testimony.doubt(classes), novelty)
+        faintness = self._faintness(testimony, classes)
+        return _Hearing(testimony, classes, testimony.doubt(classes), novelty, faintness)
+
+    def _faintness(self, testimony: Testimony, classes: tf.Tensor) -> tf.Tensor:
+        """Positive where the frame is too faint for those labels to be accepted."""
+        own = tf.gather(testimony.logits, classes, batch_dims=1)
+        empty = self._calibration["empty"]
+        if empty is None:
+            return tf.fill(tf.shape(own), _NEVER)
+        return tf.where(classes == empty, _NEVER, testimony.logits[:, empty] - own - _MAX_FAINTNESS)
 
     def _examination(
         self, iq: tf.Tensor, logits: tf.Tensor, heard: _Hearing
@@ -179,7 +204,8 @@ class LearnedPolicy(Policy):
         features = witness.appraisal_features(testimony, examined, logits, after)
         optimization, trust = tf.unstack(self._networks["appraiser"](features), axis=1)
         classes, kl = tf.argmax(after, 1, tf.int32), kl_divergence(logits, after)
-        return _Appraisal(classes, testimony.doubt(classes), optimization, trust, kl)
+        faintness = self._faintness(testimony, classes)
+        return _Appraisal(classes, faintness, testimony.doubt(classes), optimization, trust, kl)
 
 
 def _rows(arrays: Any, rows: Array) -> Any:

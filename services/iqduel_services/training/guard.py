@@ -24,6 +24,7 @@ from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
 from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy
+from iqduel_services.training.empty_class import empty_class
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.leeway import leeway
 from iqduel_services.training.paper import mean_power, train_paper_autoencoders
@@ -46,7 +47,14 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
 
     witness = starting_witness(run, model, source, steps // 2 + 1)
     keras.utils.set_random_seed(run.seed)
-    train_witness(run, witness, source, first, steps * 2 // 3 + 1)
+    train_witness(
+        run,
+        witness,
+        source,
+        first,
+        steps * 2 // 3 + 1,
+        is_new="witness" not in model.guard_networks,
+    )
     trainer = _Trainer(run, classifier, with_features(witness), source)
     restorer = trainer.restorer(first, steps)
     networks = {
@@ -59,7 +67,10 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
     }
     model = replace(model, guard_networks=networks).with_card(
         recipe=model.card.recipe | {"witness": witness.name, "guard_steps": steps},
-        thresholds={"leeway": leeway(classifier, frozen(witness), source.held_out)},
+        thresholds={
+            "leeway": leeway(classifier, frozen(witness), source.held_out),
+            "empty": empty_class(source.classes, source.held_out),
+        },
     )
     clean = source.calibration_frames()
     return model.with_card(thresholds=Guard(model).calibrate(classifier, clean))
