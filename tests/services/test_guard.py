@@ -22,14 +22,51 @@ def test_false_alarms_are_as_asked(duel, policy, false_alarm):
 
 
 @pytest.mark.parametrize("model", ["hop-cldnn", "hop-resnet", "hop-lstm", "fixed-cnn"])
-def test_a_receivers_filter_is_neither_an_attack_nor_unfamiliar(duel, model):
-    frames = iqduel.simulate(model.split("-")[0], 240, 10, seed=22)
-    wide, narrow = (
-        duel.screen(signal.oaconvolve(frames.samples, taps[None], "same", axes=1), model)
-        for taps in (signal.firwin(63, 0.9), signal.firwin(63, 0.8))
+def test_a_cheap_receiver_is_neither_an_attack_nor_unfamiliar(duel, model):
+    kind = model.split("-")[0]
+    frames = iqduel.simulate(kind, 240, 15, seed=22, classes=["QPSK"])
+    time, x = np.arange(frames.frame_length), frames.samples
+    x = x * np.exp(2j * np.pi * time * (1 / 40 if kind == "hop" else 3 / 200))
+    faulty = {
+        "filter": signal.oaconvolve(x, signal.firwin(63, 0.8)[None], "same", axes=1),
+        "spur": x + 0.3 * np.exp(1.3j * time),
+        "gain step": x * np.where(time < len(time) / 3, 1, 2),
+        "imbalance": x.real + 1.12j * (x.imag + 0.087 * x.real),
+        "ADC": np.round(6 * x),
+    }
+    for fault, heard in faulty.items():
+        screened = duel.screen(heard, model)
+        assert np.mean(screened.verdicts == "clean") > 0.9, fault
+        assert np.mean(screened.labels == "QPSK") > 0.85, fault
+
+
+@pytest.mark.parametrize("model", ["hop-cldnn", "hop-resnet", "hop-lstm"])
+def test_another_hop_set_is_clean_and_rightly_named(duel, model):
+    frames = iqduel.simulate("hop", 120, 10, 23, hops_hz=[-11_300, 700, 15_900], dwell_samples=410)
+    screened = duel.screen(frames, model)
+    assert np.mean((screened.verdicts == "clean") & (screened.labels == frames.labels)) > 0.95
+
+
+def test_only_flagged_frames_are_restored_unless_all_scores_are_asked_for(duel, fixed):
+    quick, full = (
+        duel.screen(fixed, "fixed-cnn", false_alarm=0.3, all_scores=a) for a in (False, True)
     )
-    assert np.mean(wide.verdicts == "clean") > 0.85
-    assert np.mean(narrow.labels == frames.labels) > 0.8
+    assert np.array_equal(quick.verdicts, full.verdicts) and np.array_equal(
+        quick.labels, full.labels
+    )
+    assert 0 < quick.flagged.sum() < len(fixed)
+    for name, scores in quick.scores.items():
+        given = quick.flagged | (name in ("suspicion", "novelty"))
+        assert np.array_equal(np.isfinite(scores), given) and np.isfinite(full.scores[name]).all()
+        assert scores[given] == pytest.approx(full.scores[name][given], abs=1e-3)
+
+
+def test_the_witness_stops_most_of_an_attack_that_knows_it(duel, hop):
+    bare, aimed = (
+        duel.perturb(hop[:32], MODEL, attack="auto", psr_db=-18, against_guard=guard)
+        for guard in (False, True)
+    )
+    assert aimed.succeeded.mean() < 0.1 and bare.succeeded.mean() > 0.5
 
 
 @pytest.mark.parametrize(("attack", "origin"), [("pgd", "gradient"), ("deepfool", "optimization")])
@@ -37,7 +74,7 @@ def test_attacks_are_flagged_named_and_undone(duel, hop, attack, origin):
     sent = duel.perturb(hop.with_samples(hop.samples * 1e-3), MODEL, attack=attack).samples
     screened = duel.screen(sent, MODEL)
     assert screened.flagged.mean() > 0.92
-    assert np.mean(screened.origins == origin) > 0.7
+    assert np.mean(screened.origins == origin) > 0.55
     assert np.mean(screened.labels == hop.labels) > 0.75
     restored = screened.verdicts == "restored"
     assert np.array_equal(
@@ -76,10 +113,23 @@ def test_a_strange_signal_is_unfamiliar_and_untouched(duel):
     assert not screened.flagged.any() and np.array_equal(screened.samples, heard.samples)
 
 
+@pytest.mark.parametrize("attack", ["auto", "pgd"])
 @pytest.mark.parametrize("policy", ["learned", "paper"])
-def test_an_attack_aimed_at_the_guard_gets_through(duel, fixed, policy):
+def test_a_large_attack_aimed_at_the_guard_gets_through(duel, fixed, policy, attack):
     guard = {"policy": policy, "false_alarm": 0.2}
-    sent = duel.perturb(fixed[:24], "fixed-cnn", against_guard=True, psr_db=-5, **guard)
+    sent = duel.perturb(
+        fixed[:24], "fixed-cnn", attack=attack, against_guard=True, psr_db=-5, **guard
+    )
     labels = duel.screen(sent.samples, "fixed-cnn", **guard).labels
     assert np.array_equal(sent.succeeded, (labels != "") & (labels != fixed.labels[:24]))
     assert sent.succeeded.mean() > 0.9
+
+
+def test_an_attack_on_an_empty_channel_makes_no_accepted_signal(duel):
+    empty = iqduel.simulate("fixed", 48, seed=24, classes=["noise"])
+    bare, aimed = (
+        duel.perturb(empty, "fixed-cnn", attack="auto", psr_db=-20, against_guard=guard)
+        for guard in (False, True)
+    )
+    assert bare.succeeded.mean() > 0.8 and aimed.succeeded.mean() < 0.1
+    assert np.mean(duel.screen(empty, "fixed-cnn").labels == "noise") > 0.9

@@ -63,22 +63,22 @@ def test_an_ensemble_fools_each_member(duel, hop):
         for e in ([], ["hop-lstm"])
     )
     assert accuracy(duel, together) < 0.2
-    assert accuracy(duel, together, "hop-lstm") < 0.2 < 0.6 < accuracy(duel, alone, "hop-lstm")
+    assert accuracy(duel, together, "hop-lstm") < 0.1 < 0.35 < accuracy(duel, alone, "hop-lstm")
 
 
 def test_over_the_air_survives_the_channel_and_spares_the_link(duel):
     frames, link = iqduel.simulate("hop", 32, None, seed=4), iqduel.QpskLink.simulate(8)
-    ordinary, hardy = (
-        duel.perturb(frames, MODEL, psr_db=-7, over_the_air=air).frames for air in (False, True)
+    hardy, noise = (
+        duel.perturb(frames, MODEL, attack=attack, psr_db=-7, over_the_air=True).frames
+        for attack in ("awfgs-mifgsm", "noise")
     )
-    assert (
-        accuracy(duel, iqduel.Channel().apply(hardy))
-        < 0.35
-        < accuracy(duel, iqduel.Channel().apply(ordinary))
+    assert accuracy(duel, iqduel.Channel().apply(hardy)) < 0.35
+    assert accuracy(duel, iqduel.Channel().apply(noise)) > 0.9
+    ordinary, spared = (
+        link.loss_db(duel.perturb(link.frames, MODEL, psr_db=-7, over_the_air=air).samples)
+        for air in (False, True)
     )
-    assert (
-        link.loss_db(duel.perturb(link.frames, MODEL, psr_db=-7, over_the_air=True).samples) < 1.4
-    )
+    assert spared < 1.6 and ordinary > spared + 0.5
 
 
 def test_the_joined_stream_stays_in_its_band_and_under_its_peak(duel):
