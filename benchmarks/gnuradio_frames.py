@@ -13,7 +13,7 @@ from gnuradio import analog, blocks, channels, digital, filter, gr
 Array = np.typing.NDArray[Any]
 SNR_DB = 15
 FRAMES = 200
-RNG = np.random.default_rng(2024)
+RNG = np.random.default_rng(2025)
 PAPER_HOPS_HZ = np.arange(-14_000, 14_001, 4_000)
 OTHER_HOPS_HZ = np.array([-13_100, -8_700, -3_300, 900, 4_600, 7_900, 12_400])
 

@@ -7,7 +7,7 @@ from iqduel_services.training.leeway import share_out
 
 
 def test_false_alarms_go_to_the_label_where_they_stop_the_attack():
-    """Label 0 is reached at any threshold. Label 1 is safe if 7% of its clean frames are flagged."""
+    """Label 0 is reached at any threshold. Label 1 is safe if 7% of its frames are flagged."""
     clean, labels = np.tile(np.linspace(-0.5, 0.5, 1000), 2), np.arange(2).repeat(1000)
     reached = np.where(np.eye(2)[np.arange(100) % 2], np.inf, [-2.0, 0.455])
     thresholds = np.quantile(clean, 0.96) + share_out(clean, labels, reached)

@@ -149,7 +149,7 @@ def test_calibrate_publishes_nothing_over_a_newer_model(
 
 
 def test_calibrating_from_bursts_holds_the_rate_on_other_bursts(cli, duel, name, add, guarded):
-    """The guard starts out flagging all that it disputes, so only the calibration can make it pass."""
+    """The guard starts out flagging all that it disputes, until calibration mends that."""
     learned = guarded.card.thresholds["learned"]
     strict = {**learned, "scores": (np.array(learned["scores"]) - 100).tolist()}
     add(guarded.with_card(thresholds={**guarded.card.thresholds, "learned": strict}))
