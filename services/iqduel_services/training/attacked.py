@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from iqduel.frames import Array, from_iq, rms, to_iq, unit_power
+from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
 from iqduel_services.attacks.perturber import Job, Perturber
 from iqduel_services.attacks.table import make_attack
@@ -31,10 +31,6 @@ class Examples(NamedTuple):
     """The clean frame was classified rightly, and the changed one is not."""
     rms: Array
     """`[n, 1, 1]`: the clean frame's amplitude."""
-
-    def sizes(self, rows: Array) -> Array:
-        """The RMS of those rows' perturbations."""
-        return rms(from_iq(self.changed[rows]) - from_iq(self.clean[rows]))[:, 0]
 
     def only(self, rows: slice) -> "Examples":
         return Examples(*(column[rows] for column in self))

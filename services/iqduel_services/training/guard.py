@@ -47,14 +47,7 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
 
     witness = starting_witness(run, model, source, steps // 2 + 1)
     keras.utils.set_random_seed(run.seed)
-    train_witness(
-        run,
-        witness,
-        source,
-        first,
-        steps * 2 // 3 + 1,
-        is_new="witness" not in model.guard_networks,
-    )
+    train_witness(run, witness, source, first, steps * 2 // 3 + 1)
     trainer = _Trainer(run, classifier, with_features(witness), source)
     restorer = trainer.restorer(first, steps)
     networks = {

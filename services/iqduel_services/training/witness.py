@@ -9,7 +9,6 @@ import tensorflow as tf
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
 from iqduel_services.models.classifiers import FEATURE_LAYER, MIN_DEHOP_LENGTH
-from iqduel_services.models.compiled import in_batches
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.adversarial import DEFAULT_PSR_DB, attacked, draw_with_budgets
@@ -48,28 +47,17 @@ def starting_witness(run: Run, model: Model, source: FrameSource, steps: int) ->
 
 
 def train_witness(
-    run: Run,
-    witness: keras.Model,
-    source: FrameSource,
-    examples: Examples,
-    steps: int,
-    *,
-    is_new: bool,
+    run: Run, witness: keras.Model, source: FrameSource, examples: Examples, steps: int
 ) -> None:
     """Against attacks on itself, and against those in `examples` on the classifier.
 
-    A new witness shares the classifier's blind spots, and would veto half of the right restorations
-    after a strong attack. So it sees twice as many examples, and mostly large, successful ones. One
-    that has long been trained under attack only loses by that.
+    With more of those, or only the large ones, it vetoes fewer right restorations after a strong
+    attack, but more after a weak one.
     """
-    weights = np.ones(len(examples.fooled))
-    if is_new:
-        weights = in_batches(examples.sizes, np.arange(len(weights))) * examples.fooled + 1e-9
-    shares, count = np.cumsum(weights)[:-1] / weights.sum(), _EXAMPLES_A_BATCH * (1 + is_new)
 
     def batch(rng: Rng) -> tuple[Array, ...]:
         own = draw_with_budgets(rng, source, BATCH_FRAMES, PSR_DB[witness.name])
-        rows = np.searchsorted(shares, rng.random(count))
+        rows = rng.integers(len(examples.changed), size=_EXAMPLES_A_BATCH)
         return *own, examples.changed[rows].astype(np.float32), examples.classes[rows]
 
     def loss(
