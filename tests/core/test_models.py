@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier
 from iqduel_services.training.fit import Run
 from iqduel_services.training.sources import LabelledFrames
+from support import IQDUEL
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -81,3 +83,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert len(draws) == 7
     iq = to_iq(source.held_out.samples)
     assert np.asarray(resumed(iq)) == pytest.approx(np.asarray(whole(iq)), abs=1e-3)
+
+
+def test_a_fresh_process_fills_a_store_with_the_bundled_models(tmp_path):
+    subprocess.run([*IQDUEL, "init-store", f"--store={tmp_path}"], check=True)
+    assert (tmp_path / "hop-cldnn/1/assets.extra/guard/witness.keras").exists()
