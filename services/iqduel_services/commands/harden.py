@@ -9,14 +9,14 @@ from iqduel.cli import options as opt
 from iqduel.cli.options import Reading, expanded
 from iqduel.cli.printing import note, print_json, print_table, progress_bars
 from iqduel_services.commands import load_tensorflow, open_store
-from iqduel_services.commands.options import NameOrVersion
+from iqduel_services.commands.options import NameOrVersion, TrainingData
 
 
 @expanded
 def harden(
     model: NameOrVersion,
     name: Annotated[str, Option("--as", help="The hardened model's name in the store.")],
-    data: Annotated[Path, Option(help="Labelled frames. 15% of each class and SNR is held out.")],
+    data: TrainingData,
     reading: Reading,
     test: Annotated[
         Path | None, Option(help="Labelled frames to report on, in place of those held out.")

@@ -10,13 +10,13 @@ from iqduel.cli.options import Reading, expanded
 from iqduel.cli.printing import progress_bars, report
 from iqduel.fingerprints import fingerprints
 from iqduel_services.commands import load_tensorflow, open_store
-from iqduel_services.commands.options import Name, SymbolSamples
+from iqduel_services.commands.options import Name, SymbolSamples, TrainingData
 
 
 @expanded
 def train(
     name: Name,
-    data: Annotated[Path, Option(help="Labelled frames. 15% of each class and SNR is held out.")],
+    data: TrainingData,
     reading: Reading,
     test: Annotated[Path | None, Option(help="Labelled frames to report the accuracy on.")] = None,
     frame_length: Annotated[int | None, Option(help="To cut an annotated recording into.")] = None,

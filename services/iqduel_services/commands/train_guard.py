@@ -1,6 +1,5 @@
 """`iqduel train-guard`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -9,13 +8,13 @@ from iqduel.cli import options as opt
 from iqduel.cli.options import Reading, expanded
 from iqduel.cli.printing import progress_bars, report
 from iqduel_services.commands import load_tensorflow, open_store
-from iqduel_services.commands.options import NameOrVersion
+from iqduel_services.commands.options import NameOrVersion, TrainingData
 
 
 @expanded
 def train_guard(
     model: NameOrVersion,
-    data: Annotated[Path, Option(help="Labelled frames. 15% of each class and SNR is held out.")],
+    data: TrainingData,
     reading: Reading,
     guard_steps: Annotated[
         int | None,
