@@ -73,7 +73,7 @@ class Thresholds:
     def calibrate(cls, scores: Array, noise_level: Array | None = None) -> Thresholds:
         """From clean frames that no network was trained on. Without levels, one group."""
         groups = [np.arange(len(scores))] if noise_level is None else _groups(noise_level)
-        rates = _supported(_RATES, groups)
+        rates = _supported(min(map(len, groups)))
         quantiles = [_exceeded(scores[group], np.array(rates)) for group in groups]
         edges = [] if noise_level is None else [float(noise_level[g[0]]) for g in groups[1:]]
         return cls(rates, edges, np.array(quantiles).tolist())
@@ -121,7 +121,7 @@ class Thresholds:
         Only the noise levels and classes that a capture covers are moved.
         """
         parts = [each.only(rows) for each in captures for rows in _groups(each.noise_level)]
-        rates = _supported(_RATES, [np.concatenate([part.score for part in parts])])
+        rates = _supported(sum(len(part.score) for part in parts))
         rates = [rate for rate in rates if rate in self.rates]
         old = np.array(self.scores, ndmin=3)[..., [self.rates.index(rate) for rate in rates]]
         old = np.broadcast_to(old, (class_count, *old.shape[1:]))
@@ -143,8 +143,8 @@ def _groups(noise_level: Array) -> list[Array]:
     return np.array_split(np.argsort(noise_level), count)
 
 
-def _supported(rates: Sequence[float], groups: Sequence[Array]) -> list[float]:
-    return [rate for rate in rates if rate * (min(map(len, groups)) + 1) >= 1]
+def _supported(frames: int) -> list[float]:
+    return [rate for rate in _RATES if rate * (frames + 1) >= 1]
 
 
 def _exceeded(scores: Array, rate: Any) -> Any:

@@ -60,7 +60,6 @@ def share_out(clean: Array, labels: Array, reached: Array) -> Array:
         lost = (reached <= thresholds + _SOFTNESS).any(axis=1).sum() / max(len(reached), 1)
         return float(lost + price * np.mean(clean > thresholds[labels]))
 
-    thresholds = np.full(reached.shape[1], shared)
     for price in np.geomspace(0.25, 16, 25):  # Of a false alarm, in frames lost to the attacker.
         thresholds = np.full(reached.shape[1], shared)
         for label in [*own] * 2:
