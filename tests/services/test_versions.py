@@ -154,13 +154,13 @@ def test_calibrating_from_bursts_holds_the_rate_on_other_bursts(cli, duel, name,
     strict = {**learned, "scores": (np.array(learned["scores"]) - 100).tolist()}
     add(guarded.with_card(thresholds={**guarded.card.thresholds, "learned": strict}))
     for seed in (1, 2):
-        wideband_capture(DIGITAL * 2, (15, 25), seed)[0].tofile(f"{seed}.cf32")
+        wideband_capture(DIGITAL * 8, (15, 25), seed)[0].tofile(f"{seed}.cf32")
 
     def flagged():
         return np.mean([b.flagged_share for b in iqduel.judge_bursts(duel, "2.cf32", name)])
 
     assert flagged() > 0.5
-    assert 400 < cli("calibrate", name, "--data", "1.cf32", "--json").json["frames"] < 1000
+    assert 1600 < cli("calibrate", name, "--data", "1.cf32", "--json").json["frames"] < 4000
     assert 0.01 < flagged() < 0.12
 
 
