@@ -31,8 +31,8 @@ class Pacing:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def chunk_frames(frame_length: int) -> int:
-    return int(np.clip(_SAMPLES_A_CALL // frame_length // 32 * 32, 1, MAX_ROWS))
+def chunk_frames(frame_length: int, most: int = MAX_ROWS) -> int:
+    return int(np.clip(_SAMPLES_A_CALL // frame_length // 32 * 32, 1, most))
 
 
 def raise_first(errors: dict[int, str], strict: bool) -> None:

@@ -18,6 +18,7 @@ from iqduel.rpc.connection import Connection, Tls, default_address
 from iqduel.rpc.frame_service import FrameServiceClient
 from iqduel.rpc.guard import screen_request, to_screened
 from iqduel.rpc.perturbation import frames_per_call, to_perturbed, to_settings
+from iqduel.rpc.wire import MAX_FRAMES
 from iqduel.v1.guard_pb2_grpc import GuardServiceStub
 from iqduel.v1.model_pb2 import ModelInfo
 from iqduel.v1.options import AttackOptions, ScreenOptions
@@ -164,7 +165,7 @@ class Duel:
         frames = _checked(frames)
         request = screen_request(model, options)
         unlabelled = Frames(frames.samples, sample_rate_hz=frames.sample_rate_hz)
-        size = chunk_frames(frames.frame_length)
+        size = chunk_frames(frames.frame_length, MAX_FRAMES)
         results = self._guard.answer(request, unlabelled, range(len(frames)), size, strict)
         return to_screened(frames, results)
 

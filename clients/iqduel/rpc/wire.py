@@ -19,6 +19,8 @@ M = TypeVar("M", bound=Message)
 
 SAMPLE = np.dtype("<c8")
 MAX_MESSAGE_BYTES = 32 << 20
+MAX_FRAMES = 1024
+"""In one request to the perturbation service or the guard."""
 
 
 def to_bytes(samples: Array) -> bytes:

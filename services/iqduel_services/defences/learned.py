@@ -81,7 +81,7 @@ class LearnedPolicy(Policy):
 
     def screen(self, samples: Array, classify: Classify, options: ScreenSettings) -> Findings:
         logits = classify(iq := to_iq(samples))
-        heard = self._hear(iq, logits)
+        heard = in_batches(self._hear, iq, logits)
         threshold = self.thresholds(options).of(heard.testimony.noise_level, heard.classes)
         suspicion = heard.doubt - UNDISPUTED
         novelty = heard.novelty - self._calibration["novelty"]

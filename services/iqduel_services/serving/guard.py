@@ -8,6 +8,7 @@ import grpc
 
 from iqduel.rpc.chunks import chunk_frames
 from iqduel.rpc.predict import PredictClient
+from iqduel.rpc.wire import MAX_FRAMES
 from iqduel.v1 import guard_pb2 as pb
 from iqduel.v1 import guard_pb2_grpc
 from iqduel.v1.model_pb2 import ListModelsRequest, ListModelsResponse
@@ -68,7 +69,9 @@ class GuardServicer:
         ids, samples, errors = unpack(request.frames, first_id, version.card)
 
         screen = partial(guard.screen, policy, options)
-        work = Work((policy, options), screen, chunk_frames(version.card.frame_length), _FRAME_COST)
+        # Large batches share the fixed cost of restoring the few frames that are flagged.
+        batch_frames = chunk_frames(version.card.frame_length, MAX_FRAMES)
+        work = Work((policy, options), screen, batch_frames, _FRAME_COST)
         done = await self._queue.run(work, list(samples.values()), deadline)
         findings = dict(zip(samples, done, strict=True))
 

@@ -8,10 +8,8 @@ import numpy as np
 from iqduel.card import Card
 from iqduel.errors import InvalidInput, TooLarge
 from iqduel.frames import Array, faults
-from iqduel.rpc.wire import SAMPLE
+from iqduel.rpc.wire import MAX_FRAMES, SAMPLE
 from iqduel.v1.frame_pb2 import IqFrame
-
-MAX_FRAMES = 1024
 
 
 class Unpacked(NamedTuple):
