@@ -36,6 +36,7 @@ An attack on an empty channel looks just like a faint signal. So a frame past th
 label, and is `unfamiliar` unless it is flagged for other reasons.
 """
 _CLEAN_BUT_UNFAMILIAR = 0.002
+_QUIET_ALARM = 0.1
 _NEVER = -1e4
 
 
@@ -144,10 +145,17 @@ class LearnedPolicy(Policy):
         room = limit - testimony.doubt(aim.classes)
         believed = tf.minimum(room, -self._faintness(testimony, aim.classes))
         if not route:  # Be misclassified without being flagged.
-            # In the detector's logits, since the score itself is flat where the alarm is loud.
-            room = tf.clip_by_value(room / _DETECTOR_WEIGHT, 1e-3, 1 - 1e-3)
-            quiet = tf.maximum(tf.math.log(room / (1 - room)) - alarm, UNDISPUTED - heard.doubt)
-            return aim.margin(logits), believed, tf.minimum(familiar, quiet)
+            # The score is flat where the alarm is loud, and its inverse is steep where there is
+            # no room. So each form covers one side of a quiet alarm.
+            undisputed, quiet = UNDISPUTED - heard.doubt, float(special.logit(_QUIET_ALARM))
+            spare = room - _DETECTOR_WEIGHT * tf.sigmoid(tf.minimum(alarm, quiet))
+            share = tf.clip_by_value(room / _DETECTOR_WEIGHT, _QUIET_ALARM, 1 - 1e-3)
+            silenced = tf.math.log(share / (1 - share)) - alarm
+            return (
+                aim.margin(logits),
+                tf.minimum(believed, tf.maximum(spare, undisputed)),
+                tf.minimum(familiar, tf.maximum(silenced, undisputed)),
+            )
         suspicion = tf.minimum(heard.doubt - UNDISPUTED, score - threshold)
         # Be restored to a wrong class and trusted, or else be wrong already if not flagged.
         after = classify(witness.finished(self._witness, examined))
