@@ -1,7 +1,7 @@
 """The strongest attack here: the smallest L2 change that it can find, with nothing to tune."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,11 @@ class Auto(Attack):
         for route in () if problem.is_restart else routes:
             paths = _paths(problem, np.arange(len(problem)), rivals[:, :_FIRST_PATHS])
             yield from search.walk(route, paths, self.steps)
+        for route in routes[:1] if self.against_guard else ():
+            if (frames := np.flatnonzero(search.smallest > radius)).size:
+                paths = _paths(problem, frames, rivals[:, :1])
+                paths.delta = yield from self._descent(replace(problem.only(frames), target=route))
+                yield from search.walk(route, paths, self.steps)
         for route in routes:
             near = (search.distance < _NEAR_MISS * radius) | problem.is_restart
             if (frames := np.flatnonzero(near & (search.smallest > radius))).size:
@@ -57,6 +62,12 @@ class Auto(Attack):
                 paths.delta = _random_starts(problem.only(paths.frame), shaping)
                 yield from search.walk(route, paths, self.steps)
         return search.result()
+
+    def _descent(self, problem: Problem) -> Stepwise[Array]:
+        """A witness is flat between classes that it cannot tell apart. Momentum gets across."""
+        step_sizes = np.linspace(1, 0, 2 * self.steps) ** 2
+        delta = yield from descend(self, problem, margin_objective(problem), step_sizes, 0.7, True)
+        return delta.reshape(len(problem), -1)
 
 
 def _rivals(problem: Problem) -> Array:

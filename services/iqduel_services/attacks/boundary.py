@@ -126,13 +126,15 @@ class Search:
         lengths, shrink = _lengths(paths.delta)[:, None], paths.shrink[:, None]
         overshoot = 2 * _CLEARANCE * self._unit + lengths * (0.001 + 0.05 * shrink)
         lacking = overshoot - linear.past + shrink * linear.outward
+        stride = np.maximum(_STRIDE * lengths, _MIN_STRIDE * self._unit)
+        if lacking.shape[1] > 1:  # A flat margin seems far off, and would crowd out the others.
+            lacking = np.minimum(lacking, 0.7 * stride)
         weights = np.zeros_like(lacking)
         for _ in range(_SWEEPS if lacking.shape[1] > 1 else 1):  # Gauss-Seidel on the dual.
             for i in range(lacking.shape[1]):
                 still = lacking[:, i] - np.einsum("pj,pj->p", linear.overlap[:, i], weights)
                 weights[:, i] = np.maximum(weights[:, i] + still, 0)
         push = (weights[:, None] @ linear.uphill)[:, 0]
-        stride = np.maximum(_STRIDE * lengths, _MIN_STRIDE * self._unit)
         push *= stride / np.maximum(_lengths(push)[:, None], stride)
         paths.delta = (1 - shrink) * paths.delta + push
 
