@@ -48,7 +48,7 @@ RECIPES = {
     "hop-cldnn": Recipe("hop", "hop-cldnn", "dehop", 6_000, 512, 2_500),
     "hop-resnet": Recipe("hop", "hop-resnet", "dehop", 6_000, 512, 1_000),
     "hop-lstm": Recipe("hop", "hop-lstm", "dehop", 6_000, 512, 1_000),
-    "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 10_000),
+    "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 24_000),
 }
 
 
