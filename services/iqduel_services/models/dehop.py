@@ -7,6 +7,7 @@ from keras import ops
 from scipy import linalg, signal
 
 from iqduel.frames import Array
+from iqduel_services.models.complex_ops import Complex, magnitude, times_conjugate
 from iqduel_services.models.layers import patches
 
 WINDOW = 128
@@ -43,26 +44,23 @@ class Dehop(keras.layers.Layer):
         x, y = (_times(centre, part) for part in _parts(synthesis[:, 1:2]))
         certainty = ops.sqrt(ops.square(x) + ops.square(y) + 1e-4)
         turn = _times(ops.arctan2(y, x + 1e-9), time[None])
-        i, q = _times_conjugate(samples, (ops.cos(turn) * certainty, ops.sin(turn) * certainty))
+        i, q = times_conjugate(samples, (ops.cos(turn) * certainty, ops.sin(turn) * certainty))
 
         spectrum = _complex_times(i, q, np.fft.fft(np.eye(_BINS)) / _BINS**0.5)
-        envelope = _magnitude(i, q)
+        envelope = magnitude((i, q))
         features = [
             envelope,
-            _magnitude(*spectrum),
+            magnitude(spectrum),
             certainty,
             ops.sqrt(ops.mean(cells, 2, True) + 1e-4),
         ]
         root = ops.rsqrt(envelope + 0.05)
         i, q = i * root, q * root
         for lag in _LAGS:
-            features += _times_conjugate(
+            features += times_conjugate(
                 (i[..., lag:], q[..., lag:]), (i[..., :-lag], q[..., :-lag])
             )
         return ops.concatenate(features, axis=2)
-
-
-Complex = tuple[tf.Tensor, tf.Tensor]
 
 
 def _analysis() -> tuple[Array, Array]:
@@ -86,12 +84,3 @@ def _complex_times(real: tf.Tensor, imaginary: tf.Tensor, matrix: Array) -> Comp
         imaginary, np.hstack(_parts(1j * matrix))
     )
     return both[..., : matrix.shape[1]], both[..., matrix.shape[1] :]
-
-
-def _times_conjugate(first: Complex, second: Complex) -> Complex:
-    (a, b), (c, d) = first, second
-    return a * c + b * d, b * c - a * d
-
-
-def _magnitude(real: tf.Tensor, imaginary: tf.Tensor) -> tf.Tensor:
-    return ops.sqrt(ops.square(real) + ops.square(imaginary) + 1e-3)
