@@ -47,7 +47,10 @@ class SampleType:
     def decode(self, stored: bytes) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.frombuffer(stored, self.component).astype(np.float32)
-        return from_iq(((values - self.zero) * self.step if self.step else values).reshape(-1, 2))
+        if self.step:
+            values -= np.float32(self.zero)
+            values *= np.float32(self.step)
+        return from_iq(values.reshape(-1, 2))
 
     def encode(self, samples: Array) -> bytes:
         """Integers are rounded, and clipped at full scale."""
