@@ -80,7 +80,22 @@ def fm(cycles: Array) -> Array:
     return phasor(2 * np.pi * (np.cumsum(cycles, axis=1, dtype=np.float64) % 1))
 
 
-def analytic_audio(rng: Rng, count: int, length: int, low: float, high: float) -> Array:
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def wander(rng: Rng, length: int, cycles: float) -> Array:
+    """`[length]`: a smooth random curve of about unit variance, with up to `cycles` a sample."""
+    position = np.arange(length, dtype=np.float32) * np.float32(2 * cycles) + rng.random(
+        dtype=np.float32
+    )
+    knots, before = rng.standard_normal(int(position[-1]) + 2, np.float32), position.astype(int)
+    return knots[before] + np.diff(knots)[before] * np.sin(np.pi / 2 * (position % 1)) ** 2
+
+
+def analytic_audio(
+    rng: Rng, count: int, length: int, low: float, high: float, slopes: tuple[float, float] = (0, 1)
+) -> Array:
     """Unit-power noise between two positive frequencies in cycles a sample, stronger below.
 
     Its real part is the audio, and the whole is that audio's upper sideband.
@@ -88,7 +103,7 @@ def analytic_audio(rng: Rng, count: int, length: int, low: float, high: float) -
     frequency = fft.fftfreq(fft.next_fast_len(length + int(1.5 / low)))
     bins = np.flatnonzero((frequency >= low) & (frequency <= high))
     spectrum = np.zeros((count, len(frequency)), np.complex64)
-    tilt = (frequency[bins] / low) ** -rng.uniform(0, 1, (count, 1))
+    tilt = (frequency[bins] / low) ** -rng.uniform(*slopes, (count, 1))
     tilt /= np.linalg.norm(tilt, axis=1, keepdims=True)
     spectrum[:, bins] = white_noise(rng, (count, len(bins))) * tilt
     return fft.ifft(spectrum, norm="forward")[:, :length]
