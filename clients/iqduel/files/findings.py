@@ -2,13 +2,16 @@
 
 import csv
 import sys
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from iqduel.files.format import Source
 from iqduel.files.recording import GENERATOR, Recording
 from iqduel.frames import Array
 
@@ -61,31 +64,47 @@ def with_gaps(rows: Iterable[Row], sample_count: int) -> Iterator[Row]:
         }
 
 
-def frame_annotations(rows: Iterable[Row]) -> Iterator[Row]:
-    """Neighbouring frames with one answer share an annotation."""
-    run: Row = {}
+def frame_annotations(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+    """Neighbouring frames with one answer share an annotation, which covers the whole band."""
+    edges, run = _Edges(source), Row()
     for row in chain(rows, [{}]):
-        if run and row and _caption(row) == _caption(run):
+        if (
+            run
+            and row
+            and _caption(row) == _caption(run)
+            and edges.centre(row) == edges.centre(run)
+        ):
             run["sample_count"] = row["sample_start"] + row["sample_count"] - run["sample_start"]
             continue
         if _caption(run):
-            yield _annotation(run)
+            yield _annotation(run) | edges.around(run, 0, source.sample_rate_hz)
         run = dict(row)
 
 
 def burst_annotations(rows: Iterable[Row], recording: Recording) -> Iterator[Row]:
+    edges = _Edges(recording)
     for row in rows:
-        note = _annotation(row)
-        if row["offset_hz"] is not None:
-            earlier = [
-                c
-                for c in recording.metadata.get("captures", ())
-                if c["core:sample_start"] <= row["sample_start"]
-            ]
-            centre = (earlier[-1].get("core:frequency", 0) if earlier else 0) + row["offset_hz"]
-            note["core:freq_lower_edge"] = centre - row["bandwidth_hz"] / 2
-            note["core:freq_upper_edge"] = centre + row["bandwidth_hz"] / 2
-        yield note
+        yield _annotation(row) | edges.around(row, row["offset_hz"], row["bandwidth_hz"])
+
+
+class _Edges:
+    """In SigMF they are radio frequencies where a capture states one, and otherwise offsets."""
+
+    def __init__(self, source: Source) -> None:
+        captures = source.metadata.get("captures", ()) if isinstance(source, Recording) else ()
+        self._tunings = sorted(
+            (c["core:sample_start"], c.get("core:frequency") or 0) for c in captures
+        )
+
+    def centre(self, row: Row) -> float:
+        index = bisect_right(self._tunings, row["sample_start"], key=itemgetter(0))
+        return self._tunings[index - 1][1] if index else 0
+
+    def around(self, row: Row, offset_hz: float, bandwidth_hz: float | None) -> Row:
+        if bandwidth_hz is None:
+            return {}
+        low = self.centre(row) + offset_hz - bandwidth_hz / 2
+        return {"core:freq_lower_edge": low, "core:freq_upper_edge": low + bandwidth_hz}
 
 
 def _annotation(row: Row) -> Row:

@@ -102,7 +102,7 @@ def classify(
     for start, frames, _, result in job.run(serve, 1 << 20):
         job.record(start, frames, result.labels, confidence=result.probabilities.max(axis=1))
     headings = "sample_start", "sample_count", "label", "confidence"
-    outputs.write_findings(source, headings, job.findings, frame_annotations(job.findings))
+    outputs.write_findings(source, headings, job.findings, frame_annotations(job.findings, source))
     return ClassifyReport(*job.summary(), job.findings["confidence"])
 
 
@@ -157,10 +157,10 @@ def screen(
             if output:
                 output.put(start, frames, np.where(silent[:, None], frames.samples, result.samples))
         if output:
-            output.annotate(frame_annotations(with_gaps(job.findings, job.sample_count)))
+            output.annotate(frame_annotations(with_gaps(job.findings, job.sample_count), source))
         headings = "sample_start", "sample_count", "label", "verdict", "origin"
         rows, notes = (with_gaps(job.findings, job.sample_count) for _ in range(2))
-        outputs.write_findings(source, headings, rows, frame_annotations(notes))
+        outputs.write_findings(source, headings, rows, frame_annotations(notes, source))
     return ScreenReport(*job.summary(), job.findings["verdict"], job.findings["origin"])
 
 
