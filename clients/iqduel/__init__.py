@@ -2,7 +2,8 @@
 
 from iqduel import pipeline
 from iqduel.bursts.front_end import Overrides
-from iqduel.bursts.judge import Burst, judge_bursts
+from iqduel.bursts.judge import Burst
+from iqduel.bursts.recorded import judge_bursts
 from iqduel.card import Card
 from iqduel.errors import (
     BadFrame,

@@ -23,13 +23,13 @@ class Card:
         classes: class names, in the order of the logits.
         frame_length: complex samples in a frame.
         sample_rate_hz: of the training frames, if they stated one.
-        symbol_samples: samples a symbol that the front end resamples bursts to. Without it, the
-            model takes a capture's whole band.
+        symbol_samples: samples a symbol that the front end resamples bursts to.
         scale: how the classifier scales each frame first: `rms`, `sum` or `none`.
         feature_layer: the Keras layer that feature attacks work on.
         recipe: how the model was trained.
         accuracy: on held-out frames, over all their SNRs.
         thresholds: the calibration of each guard policy, by name; empty without a guard.
+        lobe_share: the share of the band that a burst's main lobe is resampled to fill.
     """
 
     classes: tuple[str, ...]
@@ -41,17 +41,29 @@ class Card:
     recipe: dict[str, Any] = field(default_factory=dict)
     accuracy: float | None = None
     thresholds: dict[str, Any] = field(default_factory=dict)
+    lobe_share: float | None = None
+
+    @property
+    def takes_whole_band(self) -> bool:
+        """Whether it hears all of a capture at its own rate, and not each burst by itself."""
+        return not (self.symbol_samples or self.lobe_share)
 
     @property
     def has_witness(self) -> bool:
         """Whether its guard holds out against an attacker who has a copy."""
         return "witness" in self.recipe
 
+    def min_false_alarm(self, policy: str | None) -> float:
+        """The lowest rate that its guard is calibrated for. The paper's two stages share it."""
+        if policy == "paper":
+            return float(2 * self.thresholds["paper"]["kl"]["rates"][0])
+        return float(self.thresholds["learned"]["rates"][0])
+
     def misfit(self, frame_length: float, sample_rate_hz: float | None) -> str:
         """Why the model cannot judge such a frame. Empty if it can."""
         if frame_length != self.frame_length:
             return f"it has {frame_length:.10g} samples, and the model takes {self.frame_length}"
-        own = None if self.symbol_samples else self.sample_rate_hz
+        own = self.sample_rate_hz if self.takes_whole_band else None
         if own and sample_rate_hz and not abs(sample_rate_hz / own - 1) <= _RATE_TOLERANCE:
             return (
                 f"its sample rate is {sample_rate_hz:.10g} S/s, "

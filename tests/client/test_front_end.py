@@ -1,61 +1,204 @@
 import numpy as np
 import pytest
+import scipy
+from hypothesis import given
+from hypothesis import strategies as st
 
 import iqduel
-from iqduel.bursts.front_end import Overrides, tuned_bursts
-from iqduel.bursts.judge import is_attacked
-from iqduel.files.writing import as_recording
+from captures import wideband_capture
+from iqduel.bursts.front_end import FrontEnd, Overrides
+from iqduel.bursts.waterfall import Waterfall
+from iqduel.frames import unit_power
+from iqduel.signals import baseband
 from iqduel.signals.baseband import white_noise
-from iqduel.signals.capture import wideband_capture
 
-CARD = iqduel.Card(("a", "b"), 128, symbol_samples=8)
-
-
-def bursts_of(samples, overrides=None):
-    recording = as_recording(iqduel.Frames(samples[None], sample_rate_hz=1e6))
-    return list(tuned_bursts(recording, CARD, overrides or Overrides()))
+BY_SYMBOLS = iqduel.Card(("a", "b"), 128, symbol_samples=8)
+BY_LOBE = iqduel.Card(("a", "b"), 1024, lobe_share=0.35)
+WHOLE_BAND = iqduel.Card(("a", "b"), 2000)
 
 
-@pytest.mark.parametrize("amplitude", [1e-6, 1, 3e4])
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def bursts_of(samples, card=BY_LOBE, overrides=None, block=200_000):
+    """The last part of each, whose box is that of the whole burst."""
+    front_end, found = FrontEnd(card, overrides or Overrides(), 1e6), {}
+    blocks = np.array_split(samples.astype(np.complex64), len(samples) // block + 1)
+    for index, each in enumerate(blocks, 1):
+        for part in front_end.push(each, is_last=index == len(blocks)):
+            found[part.burst] = part if part.estimate else found[part.burst]
+    return sorted(found.values(), key=lambda part: (part.box.start // 500, part.estimate.offset))
+
+
+def spans(bursts):
+    return np.array([(burst.box.start, burst.box.end) for burst in bursts])
+
+
+def tone(cycles, count):
+    return np.exp(2j * np.pi * cycles * np.arange(count))
+
+
+def qpsk(rng, count, symbol_samples, cycles):
+    symbols = baseband.linear(rng, baseband.psk(4), 1, count, symbol_samples, 0.35)
+    return unit_power(symbols)[0] * tone(cycles, count)
+
+
+def in_noise(rng, count, *placed):
+    samples = white_noise(rng, (count,)).astype(complex)
+    for start, wave in placed:
+        samples[start : start + len(wave)] += wave
+    return samples
+
+
+@pytest.mark.parametrize("amplitude", [1e-20, 1, 1e18])
 def test_bursts_are_placed_and_measured_despite_dc(amplitude):
     samples, truth = wideband_capture(["BPSK", "QAM16", "CPFSK", "8PSK"], (15, 25), seed=3)
-    found = bursts_of(amplitude * (samples + 5 - 2j))
-    for (estimate, tuner), burst in zip(found, truth, strict=True):
-        assert tuner.box.start == pytest.approx(burst.start, abs=400)
-        assert tuner.box.end == pytest.approx(burst.start + burst.count, abs=400)
-        assert estimate.offset == pytest.approx(burst.offset, abs=0.05 / burst.symbol_samples)
-        assert 1 / estimate.symbol_rate == pytest.approx(burst.symbol_samples, rel=0.01)
+    found = bursts_of(amplitude * (samples + 5 - 2j), BY_SYMBOLS)
+    assert spans(found) == pytest.approx(
+        np.array([(sent.start, sent.start + sent.count) for sent in truth]), abs=150
+    )
+    for burst, sent in zip(found, truth, strict=True):
+        assert burst.estimate.offset == pytest.approx(sent.offset, abs=0.05 / sent.symbol_samples)
+        assert 1 / burst.estimate.symbol_rate == pytest.approx(sent.symbol_samples, rel=0.01)
+        assert 1 < burst.estimate.bandwidth * sent.symbol_samples < 2.5
 
 
-def test_noise_and_silence_hold_no_bursts():
-    noise = white_noise(np.random.default_rng(0), (1_500_000,))
-    assert bursts_of(np.r_[np.zeros(50_000, np.complex64), noise]) == []
+@given(st.floats(-0.45, 0.45), st.sampled_from([0.01, 0.1, 0.3]), st.integers(0, 3000))
+def test_an_excerpt_holds_the_samples_of_its_band(cycles, width, start):
+    samples, waterfall = tone(cycles, 8000).astype(np.complex64), Waterfall(256)
+    waterfall.extend(samples[:4100], is_last=False)
+    offset = waterfall.dc
+    waterfall.extend(samples[4100:], is_last=True)
+    if abs(offset) + abs(waterfall.dc) < 1e-3:
+        found = waterfall.excerpt(start + 300, start + 4000, cycles, width)
+        times = found.start + found.step * np.arange(len(found.samples))
+        expected = np.exp(2j * np.pi * (cycles - found.centre) * times)
+        assert found.samples == pytest.approx(expected, abs=0.03)
 
 
-def test_a_continuous_signal_is_one_burst_across_blocks():
-    rng = np.random.default_rng(0)
-    fsk = np.exp(1j * np.cumsum(np.repeat(rng.choice([-0.08, 0.08], 60_000), 20) + 1.0))
-    ((_, tuner),) = bursts_of(fsk + 0.3 * white_noise(rng, fsk.shape))
-    assert (tuner.box.start, tuner.box.end) == (0, len(fsk))
+def test_noise_holds_no_bursts_whatever_the_receiver_does(rng):
+    count = 3_000_000
+    sloping = scipy.signal.lfilter([1, 0.6j], 1, white_noise(rng, (count,)))
+    gain = 10 ** (0.3 * np.sin(np.arange(count) * 2 * np.pi / 1.7e6))
+    assert bursts_of((sloping + 6 - 3j) * gain) == []
+
+
+def test_stretches_of_zeros_leave_the_floor_alone(rng):
+    samples = in_noise(rng, 600_000, (395_000, qpsk(rng, 4000, 10, 0.2)))
+    samples[np.arange(len(samples)) % 30_000 >= 10_000] = 0
+    assert spans(bursts_of(samples)) == pytest.approx(np.array([[395_000, 399_000]]), abs=100)
+
+
+@pytest.mark.parametrize("block", [20_000, 262_144])
+def test_a_signal_that_never_ends_is_one_burst_in_parts_of_bounded_length(rng, block):
+    fsk = np.exp(1j * np.cumsum(np.repeat(rng.choice([-0.08, 0.08], 160_000), 20) + 1.0))
+    (burst,) = bursts_of(in_noise(rng, len(fsk), (0, 3 * fsk)), block=block)
+    assert spans([burst]) == pytest.approx(np.array([[0, len(fsk)]]), abs=20)
+    assert burst.tuner.box.duration < 1_500_000
+
+
+@pytest.mark.parametrize("level", [0.35, 0.5, 3])
+def test_a_steady_spur_is_one_burst_though_others_cross_it(rng, level):
+    crossing = [(start, 8 * qpsk(rng, 3000, 3, 0.1)) for start in (100_000, 299_000, 700_000)]
+    spur, *others = bursts_of(in_noise(rng, 900_000, (0, level * tone(0.123, 900_000)), *crossing))
+    assert spur.box.duration > 890_000
+    assert (spur.estimate.offset, spur.estimate.bandwidth) == pytest.approx((0.123, 0), abs=1e-4)
+    assert spans(others)[:, 0] == pytest.approx([100_000, 299_000, 700_000], abs=100)
+
+
+@pytest.mark.parametrize("silence", [0, 30_000])
+def test_a_tone_without_noise_is_found(silence):
+    (burst,) = bursts_of(np.pad(tone(0.125, 100_000), silence))
+    assert burst.estimate.offset == pytest.approx(0.125, abs=1e-4)
+    assert burst.box.duration == pytest.approx(100_000, abs=300)
+
+
+@pytest.mark.parametrize(("symbol_samples", "weaker_db"), [(12, 0), (12, 15), (300, 0), (300, 6)])
+@pytest.mark.parametrize("delay", [0, 30_000])
+def test_adjacent_channels_are_two_bursts(rng, symbol_samples, weaker_db, delay):
+    spacing, gain = 1.4 / symbol_samples, (1000 / symbol_samples) ** 0.5
+    one, other = (qpsk(rng, 120_000, symbol_samples, 0.1 + k * spacing) for k in (0, 1))
+    placed = (20_000, gain * one), (20_000 + delay, gain * 10 ** (-weaker_db / 20) * other)
+    found = bursts_of(in_noise(rng, 190_000, *placed))
+    assert [b.estimate.offset for b in found] == pytest.approx(
+        [0.1, 0.1 + spacing], abs=spacing / 10
+    )
+    assert spans(found)[:, 0] == pytest.approx([20_000, 20_000 + delay], abs=2000)
+
+
+@pytest.mark.parametrize("chip", [4, 60, 2500])
+def test_a_keyed_message_is_one_burst_with_its_own_bandwidth(rng, chip):
+    def message():
+        bits = rng.integers(2, size=40)
+        chips = np.stack([np.ones(40), bits, bits, np.zeros(40)], axis=1).ravel()[:-1]
+        return 5 * chips.repeat(chip) * tone(0.2, len(chips) * chip)
+
+    starts = 10_000 + 220 * chip * np.arange(3)
+    found = bursts_of(
+        in_noise(rng, starts[-1] + 200 * chip + 10_000, *((s, message()) for s in starts))
+    )
+    assert spans(found) == pytest.approx(np.c_[starts, starts + 158 * chip], abs=2 * chip + 20)
+    assert all(0.3 < burst.estimate.bandwidth * chip < 4 for burst in found)
+
+
+def test_each_transponder_reply_is_a_burst(rng):
+    def reply():
+        bits = rng.integers(2, size=112)
+        return np.r_[1, 0, 1, 0, 0, 0, 0, 1, 0, 1, np.zeros(6), np.c_[bits, 1 - bits].ravel()]
+
+    starts = 3000 + np.cumsum(rng.integers(500, 9000, 20))
+    placed = [(s, rng.uniform(6, 20) * reply() * tone(rng.normal(0, 0.03), 240)) for s in starts]
+    found = bursts_of(in_noise(rng, starts[-1] + 5000, *placed))
+    assert spans(found) == pytest.approx(np.c_[starts, starts + 240], abs=20)
+
+
+@pytest.mark.parametrize("symbol_samples", [150, 3000])
+def test_the_tones_of_wide_fsk_are_one_burst(rng, symbol_samples):
+    fsk = baseband.fm(rng.choice([0.1, 0.2], (1, 60)).repeat(symbol_samples, axis=1))[0]
+    (burst,) = bursts_of(in_noise(rng, len(fsk) + 40_000, (20_000, fsk)))
+    assert (burst.estimate.offset, burst.estimate.bandwidth) == pytest.approx(
+        (0.15, 0.105), abs=0.02
+    )
+
+
+@pytest.mark.parametrize("card", [WHOLE_BAND, BY_LOBE])
+@pytest.mark.parametrize(("cycles", "gain"), [(0.1, 20), (-0.3, 20), (-0.3, 300)])
+def test_a_short_strong_burst_leaves_the_long_weak_one_under_it(rng, card, cycles, gain):
+    placed = (
+        (20_000, 1.5 * qpsk(rng, 120_000, 25, 0.1)),
+        (70_000, gain * qpsk(rng, 6000, 10, cycles)),
+    )
+    weak, strong = bursts_of(in_noise(rng, 160_000, *placed), card)
+    assert spans([weak, strong]) == pytest.approx(np.array([[20e3, 140e3], [70e3, 76e3]]), abs=700)
+    assert np.abs(weak.frames).max() < 8
+
+
+def test_a_click_is_no_burst(rng):
+    assert bursts_of(in_noise(rng, 50_000, (20_000, [300, -100j]))) == []
+
+
+def test_a_burst_shorter_than_a_frame_is_repeated_to_fill_one(rng):
+    (burst,) = bursts_of(in_noise(rng, 40_000, (20_000, 5 * qpsk(rng, 800, 10, 0.2))))
+    (frame,) = burst.frames
+    period = np.flatnonzero(frame == frame[0])[1]
+    assert period == pytest.approx(80 / 0.35, rel=0.15)
+    assert (frame[period:] == frame[:-period]).all()
 
 
 def test_overrides_pick_a_burst_and_replace_its_estimates():
     samples, truth = wideband_capture(["BPSK", "QPSK"], seed=5)
-    ((estimate, _),) = bursts_of(samples, Overrides(truth[1].offset * 1e6, 5e4, 4e4))
-    assert estimate == pytest.approx((truth[1].offset, 0.05, 0.04))
+    (burst,) = bursts_of(samples, BY_SYMBOLS, Overrides(truth[1].offset * 1e6, 5e4, 4e4))
+    assert burst.estimate == pytest.approx((truth[1].offset, 0.05, 0.04))
 
 
-def test_a_change_comes_back_to_where_the_burst_is():
-    samples, _ = wideband_capture(["QPSK"], (30, 30), seed=2)
-    ((_, tuner),) = bursts_of(samples)
-    piece = tuner.pieces()[0]
-    part = samples[piece.start : piece.stop]
-    left = part + tuner.up(-tuner.down(part, piece), piece)
-    assert np.mean(np.abs(left) ** 2) < 1.1 < 10 < np.mean(np.abs(part) ** 2)
-
-
-@pytest.mark.parametrize("frames", [1, 2, 5, 200])
-def test_a_burst_keeps_the_false_alarm_rate_at_any_length(frames):
-    flags = np.random.default_rng(0).random((1500, frames)) < 0.05
-    assert np.mean([is_attacked(row, 0.05) for row in flags]) < 0.065
-    assert is_attacked(np.ones(frames, bool), 0.05)
+@pytest.mark.parametrize("card", [BY_SYMBOLS, BY_LOBE, WHOLE_BAND])
+@pytest.mark.parametrize("count", [1500, 20_900])
+def test_taking_away_the_frames_of_a_burst_leaves_none_of_it(rng, card, count):
+    samples = in_noise(rng, 60_000, (20_000, 30 * qpsk(rng, count, 20, -0.21)))
+    (burst,) = bursts_of(samples, card)
+    tuner = burst.tuner.with_ringing(len(samples))
+    own = samples[tuner.box.start : tuner.box.end]
+    own += tuner.up(-tuner.down(own))
+    assert np.convolve(np.abs(samples) ** 2, np.ones(200) / 200).max() < 9  # Of 900.

@@ -11,7 +11,6 @@ import sigmf
 
 import iqduel
 from iqduel.signals.baseband import white_noise
-from iqduel.signals.capture import wideband_capture
 from support import IQDUEL, ROOT, measured_psr_db
 
 FIXED = ("--model", "fixed-cnn")
@@ -164,30 +163,6 @@ def test_command_line_options_do_what_python_keywords_do(cli, duel, hop):
     options = {"band_hz": 30e3, "channel": channel, "ensemble": "hop-lstm", "over_the_air": True}
     sent = duel.perturb(hop[:2], "hop-cldnn", attack="pgd", steps=2, **options)
     assert iqduel.read("out.npz").samples == pytest.approx(sent.samples, abs=1e-4)
-
-
-def test_bursts_are_labelled_and_an_attacked_one_is_flagged(cli, duel):
-    def attack(frames, label):
-        return (
-            duel.perturb(frames, "fixed-cnn", attack="pgd").samples if label == "QPSK" else frames
-        )
-
-    samples, truth = wideband_capture(["BPSK", "QPSK", "PAM4"], (22, 28), seed=1, alter=attack)
-    samples.tofile("in.cf32")
-    outputs = ("-o", "out.sigmf-meta", "--picture", "bursts.png")
-    bursts = cli("screen", "in.cf32", "--sample-rate", 1e6, *outputs, *FIXED, "--json").json[
-        "bursts"
-    ]
-    assert [(b["label"], b["verdict"]) for b in bursts[::2]] == [
-        ("BPSK", "clean"),
-        ("PAM4", "clean"),
-    ]
-    assert bursts[1]["verdict"] in ("restored", "rejected")
-    assert bursts[0]["offset_hz"] == pytest.approx(truth[0].offset * 1e6, abs=500)
-    changed = np.flatnonzero(np.fromfile("out.sigmf-data", np.complex64) != samples)
-    assert truth[0].start + truth[0].count < changed.min() and changed.max() < truth[2].start
-    assert len(sigmf.fromfile("out.sigmf-meta").get_annotations()) == 3
-    assert Path("bursts.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_hop_model_takes_the_whole_band(cli):

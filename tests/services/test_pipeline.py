@@ -1,6 +1,7 @@
 """What the commands do, from Python."""
 
 import io
+import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 
 import iqduel
+from captures import wideband_capture
 from iqduel import pipeline
-from iqduel.signals.capture import wideband_capture
 from support import IQDUEL
 
 MODEL = "fixed-cnn"
@@ -79,3 +80,18 @@ def test_the_live_screen_gives_what_a_call_gives(stack, duel, fixed):
     for written in (out.getvalue(), done.stdout):
         assert np.frombuffer(written, np.complex64) == pytest.approx(expected, abs=1e-3)
     assert f"{passed.verdict_counts['restored']} restored".encode() in done.stderr
+
+
+def test_annotations_of_frames_have_the_edges_of_each_capture(duel, fixed, tmp_path):
+    iqduel.write(
+        path := tmp_path / "in.sigmf-meta", iqduel.Frames(fixed.samples[[0] * 4], None, None, 2e5)
+    )
+    meta = json.loads(path.read_text())
+    meta["captures"] = [
+        {"core:sample_start": 256 * i, "core:frequency": 1e8 * (i + 1)} for i in (0, 1)
+    ]
+    path.write_text(json.dumps(meta))
+    pipeline.classify(duel, path, MODEL, pipeline.Outputs(annotations=tmp_path / "out.sigmf-meta"))
+    notes = json.loads((tmp_path / "out.sigmf-meta").read_text())["annotations"]
+    edges = [(note["core:freq_lower_edge"], note["core:freq_upper_edge"]) for note in notes]
+    assert edges == [(0.999e8, 1.001e8), (1.999e8, 2.001e8)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import iqduel
-from iqduel.signals.capture import DIGITAL, wideband_capture
+from captures import DIGITAL, wideband_capture
 from iqduel_services.models.folder import load_model
 from iqduel_services.models.publishing import publish
 from iqduel_services.models.store import Store

@@ -1,156 +1,165 @@
-"""Finds where a recording's spectrogram stands above its noise floor."""
+"""Finds the bursts of an unbroken stream of samples, a block at a time, in bounded memory."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
-from iqduel.errors import InvalidInput
-from iqduel.files.recording import Recording
+from iqduel.bursts.background import TILE_ROWS
+from iqduel.bursts.box import MUCH_STRONGER, Box
+from iqduel.bursts.messages import Message, Messages
+from iqduel.bursts.patches import PatchFinder
+from iqduel.bursts.separate import separate
+from iqduel.bursts.view import Signal, View
+from iqduel.bursts.waterfall import Waterfall
 from iqduel.frames import Array
 
-BINS = 256
-_HOP = BINS // 2
-_BLOCK = 1 << 20
-_SMOOTHING = (8, 3)  # Hops by bins.
-_SEED, _EXTENT = 5.5, 2.5
-"""Over the floor: noise almost never reaches the first, and a burst extends down to the second."""
-_DYNAMIC_RANGE = 1e-3
-"""Whatever is this much weaker than a burst at the same moment is taken for its spurs."""
-_MIN_AREA = 40
-"""Duration times bandwidth, about a count of symbols. Anything smaller is a click."""
-_MAX_GAP = 4 * _HOP
+_PART_SAMPLES, _PART_S = 1 << 20, 4.0
+_MAX_PAUSE_S = 0.2
+_USUAL_RATE_HZ = 1e6  # For a recording that states none.
+_MIN_AREA = 24
 
 
 @dataclass(frozen=True)
-class Box:
-    """A patch of time, in samples, and of frequency, in cycles a sample."""
+class Part:
+    """A burst or, if it is long, the next stretch of it."""
 
+    number: int
+    """The same for all parts of a burst."""
+    box: Box
+    """The whole burst so far."""
     start: int
-    end: int
-    low: float
-    high: float
-    peak: float
-    floor: float
-    """The noise density there, as the power that it would have over the whole band."""
-    dc: complex
-    """The receiver's DC offset at the time."""
-
-    def shares_time(self, other: "Box", gap: int = 0) -> bool:
-        return self.start < other.end + gap and other.start < self.end + gap
-
-    def shares_band(self, other: "Box", gap: float = 0) -> bool:
-        return self.low < other.high + gap and other.low < self.high + gap
-
-    def union(self, other: "Box") -> "Box":
-        weaker, stronger = sorted((self, other), key=lambda box: box.peak)
-        if weaker.peak < stronger.peak / 30:  # Its splatter or its tail.
-            return stronger
-        times = min(self.start, other.start), max(self.end, other.end)
-        band = min(self.low, other.low), max(self.high, other.high)
-        return Box(*times, *band, stronger.peak, stronger.floor, stronger.dc)
+    """Where this part begins."""
+    signal: Signal | None
+    """The clearest stretch of this part. None if a long burst ended with the part before."""
+    neighbours: tuple[Box, ...]
+    is_last: bool
 
 
-def find_boxes(
-    recording: Recording, *, whole_band: bool, advance: Callable[[int], None]
-) -> Iterator[list[Box]]:
-    """The bursts of each capture, by start. With `whole_band`, all that share a time are one."""
-    with recording.open() as file:
-        for capture in recording.captures:
-            boxes: list[Box] = []
-            edges = np.linspace(capture.start, capture.stop, len(capture) // _BLOCK + 2).astype(int)
-            for start, end in zip(edges.tolist(), edges[1:].tolist(), strict=False):
-                samples = recording.layout.read(file, start, end - start)
-                if not np.isfinite(samples).all():
-                    raise InvalidInput(
-                        f"sample {start + np.isfinite(samples).argmin():,} is NaN or infinity"
-                    )
-                boxes += _boxes_in(samples, start)
-                advance(end - start)
-            merged = _merge(boxes, band_gap=1 if whole_band else 2 / BINS)
-            yield [
-                box for box in merged if (box.end - box.start) * (box.high - box.low) > _MIN_AREA
+class Finder:
+    """Each part must be cut out of `waterfall` before the next block is pushed."""
+
+    def __init__(self, sample_rate_hz: float | None, adc_step: float, *, whole_band: bool) -> None:
+        """`adc_step` is 0 for samples that were not stored as integers."""
+        rate = sample_rate_hz or _USUAL_RATE_HZ
+        self.waterfall = Waterfall(int(np.clip(2 ** round(np.log2(rate / 200)), 64, 512)))
+        self.min_block = 2 * TILE_ROWS * self.waterfall.hop
+        self._part = int(np.clip(_PART_S * rate, 4 * self.min_block, _PART_SAMPLES))
+        max_pause = min(round(_MAX_PAUSE_S * rate), self._part // 2)
+        self._patches, self._whole_band = PatchFinder(self.waterfall.bins, adc_step), whole_band
+        self._messages = Messages(self.waterfall, max_pause, whole_band=whole_band)
+        self._coming: list[Box] = []
+        self._past: list[Box] = []
+        self._recent: list[Box] = []
+
+    def push(self, samples: Array, *, is_last: bool = False) -> Iterator[Part]:
+        """Every block but the last needs `min_block` samples or more."""
+        waterfall = self.waterfall
+        if not waterfall.sample_count + len(samples):
+            return
+        start = waterfall.rows * waterfall.hop
+        sizes = waterfall.extend(samples, is_last=is_last)
+        now = waterfall.sample_count if is_last else (waterfall.rows - 1) * waterfall.hop
+        found = self._patches.find(sizes, start, waterfall.dc, _is_modulated(samples, waterfall.dc))
+        ended = self._track(found, now, is_last)
+
+        self._past += ended
+        patches = [*self._past, *self._coming]
+        signals: list[Signal] = []
+        for patch in sorted(ended, key=lambda patch: -patch.power):
+            others = [
+                other for other in patches if other is not patch and other.power > patch.power
             ]
+            signals += separate(
+                waterfall, patch, [*others, *(s.box for s in signals if s.box.power > patch.power)]
+            )
+        around = [*self._coming, *self._recent, *(signal.box for signal in signals)]
+        for signal in sorted(signals, key=lambda signal: signal.box.start):
+            self._messages.add(signal, around)
+        yield from self._report(now, is_last)
+
+        unreported = (max(m.box.start, m.reported) for m in self._messages.open)
+        needed = min([now, *unreported, *(patch.start for patch in self._coming)])
+        self._recent = [box for box in self._recent if box.end > needed - self._part // 8]
+        self._past = [box for box in self._past if box.end > needed]
+        waterfall.forget(needed - 2 * waterfall.bins)
+
+    def _track(self, found: list[Box], now: int, is_last: bool) -> list[Box]:
+        """Joins patches across blocks. Returns those that ended, and the old part of long ones."""
+        patches, bins = self._coming, self.waterfall.bins
+        for patch in sorted(found, key=lambda box: -box.duration):
+            joined = patch
+            while old := next((old for old in patches if _touch(old, joined, bins)), None):
+                patches.remove(old)
+                joined = joined.union(old)
+            patches.append(joined)
+        ended, self._coming = [], []
+        for patch in patches:
+            if is_last or patch.end < now - bins:
+                ended.append(patch.during(patch.start, min(patch.end, now)))
+            elif patch.duration > 1.25 * self._part:
+                cut = patch.end - self._part // 4
+                ended.append(patch.during(patch.start, cut))
+                self._coming.append(patch.during(cut, patch.end))
+            else:
+                self._coming.append(patch)
+        return [patch for patch in ended if patch.duration > 0]
+
+    def _report(self, now: int, is_last: bool) -> Iterator[Part]:
+        messages = self._messages
+        ended = {m for m in messages.open if is_last or messages.has_ended(m, now, self._coming)}
+        for message in sorted(messages.open, key=lambda message: message.box.end):
+            start = max(message.box.start, message.reported)
+            if message not in ended and message.box.end - start < 0.9 * self._part:
+                continue
+            own = message.box.during(start, message.box.end)
+            others = (m.box for m in messages.open if m is not message)
+            around = [b for b in (*others, *self._recent, *self._coming) if b.time_gap(own) < 0]
+            if message in ended:
+                messages.open.remove(message)
+                self._recent.append(message.box)
+            is_new = not message.reported or message.is_spur
+            if is_new and (self._is_click(message) or messages.is_spur(own, around)):
+                message.is_spur, message.reported = True, own.end
+                continue
+            signal = self._clearest(message, own, around) if own.duration > 0 else None
+            message.is_spur, message.reported = False, own.end
+            yield Part(message.number, message.box, start, signal, tuple(around), message in ended)
+
+    def _is_click(self, message: Message) -> bool:
+        box = message.box
+        return box.duration < self.waterfall.hop and box.area < _MIN_AREA
+
+    def _clearest(self, message: Message, own: Box, around: list[Box]) -> Signal:
+        def drowns(other: Box) -> bool:
+            if self._whole_band:
+                return other.power > MUCH_STRONGER * own.power
+            return other.drowns(own)
+
+        clear = own.clear_of(filter(drowns, around))
+        if clear == own and message.is_measured:
+            return message.latest
+        if self._whole_band:
+            return Signal(clear, clear.centre, clear.width, clear.width)
+        slack = own.width / 4 + 4 / max(clear.duration, 1)
+        below = ((min(b.high, own.low) + own.low) / 2 for b in around if b.centre < own.low)
+        above = ((max(b.low, own.high) + own.high) / 2 for b in around if b.centre > own.high)
+        low, high = max(own.low - slack, -0.5, *below), min(own.high + slack, 0.5, *above)
+        return View.of(self.waterfall, replace(clear, low=low, high=high)).signal()
 
 
-def spectrogram(samples: Array) -> Array:
-    """Power `[hops, BINS]` from the lowest frequency up, on the scale of the samples' own."""
-    window = np.hanning(BINS).astype(np.float32)
-    windows = sliding_window_view(samples, BINS)[::_HOP] * (window / np.linalg.norm(window))
-    return np.abs(fft.fftshift(fft.fft(windows), axes=1)) ** 2
-
-
-def _boxes_in(samples: Array, origin: int) -> list[Box]:
-    scale = float(np.abs(samples).max(initial=0))
-    if len(samples) < BINS or not scale:
-        return []
-    means = samples[: len(samples) // BINS * BINS].reshape(-1, BINS).mean(axis=1)
-    dc = complex(np.median(means.real), np.median(means.imag))
-    cells = spectrogram((samples - dc) / scale)
-    # The offset also drifts, so its bins are bridged rather than trusted.
-    middle = BINS // 2
-    bridge = (cells[:, middle - 2] + cells[:, middle + 2])[:, None] / 2
-    cells[:, middle - 1 : middle + 2] = np.minimum(cells[:, middle - 1 : middle + 2], 3 * bridge)
-
-    sharp = scipy.ndimage.uniform_filter1d(cells, _SMOOTHING[1], axis=1)
-    smooth = scipy.ndimage.uniform_filter1d(sharp, _SMOOTHING[0], axis=0)
-    floor = _floor(cells)
-    # A strong burst lifts the whole band for as long as it lasts.
-    lift = np.maximum(np.quantile(smooth[:, ::4] / floor[::4], 0.25, axis=1, keepdims=True), 1)
-    level = smooth / np.maximum(floor * lift, _DYNAMIC_RANGE / _SEED * smooth.max(1, keepdims=True))
-    regions, _ = scipy.ndimage.label((level > _EXTENT) & (sharp > 0.05 * smooth))
-
-    boxes = []
-    places = scipy.ndimage.find_objects(regions)
-    for region in np.unique(regions[(level > _SEED) & (sharp > smooth) & (regions > 0)]):
-        hops, bins = places[region - 1]
-        first, last = _trim(cells[hops, bins].mean(axis=1), floor[bins].mean())
-        first, last = hops.start + first, hops.start + last
-        start = 0 if first < 2 else first * _HOP + _HOP // 2
-        end = len(samples) if last > len(cells) - 2 else last * _HOP + _HOP // 2
-        low, high = ((edge - 0.5) / BINS - 0.5 for edge in (bins.start, bins.stop))
-        peak, noise = (scale**2 * float(p) for p in (smooth[hops, bins].max(), floor[bins].mean()))
-        boxes.append(Box(origin + start, origin + end, low, high, peak, noise, dc))
-    return boxes
-
-
-def _floor(cells: Array) -> Array:
-    """Noise power in each bin. It follows a receiver's ripple, but not a continuous signal."""
-    some = cells[:: len(cells) // 1024 + 1]
-    to_mean = -1 / np.log(0.75)  # Noise cells are exponentially distributed.
-    overall = max(np.quantile(some, 0.25) * to_mean, 1e-12)
-    by_bin = scipy.ndimage.median_filter(np.quantile(some, 0.25, axis=0) * to_mean, 15)
-    return np.clip(by_bin, overall, 1.8 * overall).astype(np.float32)
-
-
-def _trim(band_power: Array, floor: float) -> tuple[int, int]:
-    """The run of hops that best stands above the floor, which undoes the smoothing's smear."""
-    threshold = floor + 0.25 * max(np.median(band_power) - floor, 0)
-    threshold = max(threshold, 0.02 * np.quantile(band_power, 0.9))
-    surplus = np.r_[0, np.cumsum(np.clip(band_power - threshold, None, 3 * threshold))]
-    last = max(1, int(np.argmax(surplus - np.minimum.accumulate(surplus))))
-    return int(np.argmin(surplus[:last])), last
-
-
-def _merge(boxes: list[Box], band_gap: float) -> list[Box]:
-    closed: list[Box] = []
-    current: list[Box] = []
-    for box in sorted(boxes, key=lambda box: box.start):
-        closed += [old for old in current if not old.shares_time(box, _MAX_GAP)]
-        current = [old for old in current if old.shares_time(box, _MAX_GAP)]
-        while joined := next((old for old in current if _one_signal(old, box, band_gap)), None):
-            current.remove(joined)
-            box = box.union(joined)  # noqa: PLW2901
-        current.append(box)
-    return sorted(closed + current, key=lambda box: box.start)
-
-
-def _one_signal(a: Box, b: Box, band_gap: float) -> bool:
-    weak, strong = sorted((a, b), key=lambda box: box.peak)
-    sidelobe = weak.peak < strong.peak / 30 and strong.shares_band(
-        weak, (strong.high - strong.low) / 2
+def _touch(a: Box, b: Box, bins: int) -> bool:
+    """Whether they are one patch, and not a burst across a longer, weaker signal."""
+    if a.time_gap(b) > bins // 2 or a.band_gap(b) > 1 / bins:
+        return False
+    weak, strong = sorted((a, b), key=lambda box: box.power)
+    stands_out = strong.power > MUCH_STRONGER * weak.power or (
+        strong.power > 2 * weak.power and strong.width > 3 * weak.width
     )
-    return sidelobe or a.shares_band(b, band_gap)
+    return not (stands_out and weak.outlasts(strong, TILE_ROWS * bins // 2))
+
+
+def _is_modulated(samples: Array, dc: complex) -> bool:
+    """Whether the envelope is steadier than that of noise."""
+    sizes = np.abs(samples[:: len(samples) // 2048 + 1] - dc).astype(float)
+    return len(sizes) > 0 and bool(np.mean(sizes**4) < 1.8 * np.mean(sizes**2) ** 2)

@@ -1,18 +1,27 @@
-"""From a recording to tuned bursts."""
+"""From a stream of samples to the frames that a model takes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from iqduel.bursts.find import Box, find_boxes
-from iqduel.bursts.measure import MEASURED_SAMPLES, Estimate, measure
+from iqduel.bursts import symbols
+from iqduel.bursts.box import Box
+from iqduel.bursts.find import Finder, Part
 from iqduel.bursts.tune import Tuner
+from iqduel.bursts.view import Signal
 from iqduel.card import Card
 from iqduel.errors import InvalidInput
 from iqduel.files.recording import Recording
+from iqduel.frames import Array
 
+BLOCK_SAMPLES = 1 << 18
+_JUDGED_SAMPLES, _MIN_JUDGED_FRAMES = 1 << 15, 32
 _BANDWIDTHS_WITHOUT_SYMBOLS = 4
+_MIN_FRAME_SHARE = 0.25
+"""A bare tone has no bandwidth to go by, so it is resampled to this much of a frame."""
 _MAX_UPSAMPLING = 16
 
 
@@ -36,54 +45,128 @@ class Overrides:
         return [None if hz is None else hz / rate for hz in vars(self).values()]
 
 
-def tuned_bursts(
+class Estimate(NamedTuple):
+    """In cycles a sample."""
+
+    offset: float
+    bandwidth: float
+    symbol_rate: float | None
+
+
+class Tuned(NamedTuple):
+    """One part of a burst, with its times counted from the start of the stream."""
+
+    burst: tuple[int, int]
+    """The same for all parts of a burst."""
+    box: Box
+    is_last: bool
+    estimate: Estimate | None = None
+    tuner: Tuner | None = None
+    """Of all of the part, whereas `frames` are from its clearest stretch."""
+    frames: Array = np.zeros((0, 0), np.complex64)
+
+
+class FrontEnd:
+    """For one unbroken stretch of a stream, which begins at sample `origin`."""
+
+    def __init__(
+        self,
+        card: Card,
+        overrides: Overrides,
+        sample_rate_hz: float | None,
+        adc_step: float = 0,
+        origin: int = 0,
+    ) -> None:
+        self._card, self._origin, self._sample_rate_hz = card, origin, sample_rate_hz
+        self._offset, self._bandwidth, self._symbol_rate = overrides.in_cycles(sample_rate_hz)
+        self._band_rate = _band_rate(card, sample_rate_hz) if card.takes_whole_band else None
+        if self._band_rate and (self._bandwidth or self._symbol_rate):
+            raise InvalidInput("this model takes the whole band, so only an offset can be given")
+        self._finder = Finder(sample_rate_hz, adc_step, whole_band=card.takes_whole_band)
+        self.min_block = self._finder.min_block
+
+    def push(self, samples: Array, *, is_last: bool = False) -> list[Tuned]:
+        """Every block but the last needs `min_block` samples or more."""
+        if not np.isfinite(samples.view(np.float32)).all():
+            position = self._origin + self._finder.waterfall.sample_count
+            position += int(np.isfinite(samples).argmin())
+            raise InvalidInput(f"sample {position:,} is NaN or infinity")
+        parts = self._finder.push(samples, is_last=is_last)
+        return [self._tuned(part) for part in parts if self._is_wanted(part.box)]
+
+    def _is_wanted(self, box: Box) -> bool:
+        if self._offset is None or self._band_rate:
+            return True
+        reach = (self._bandwidth or 0) / 2 + 1 / self._finder.waterfall.bins
+        return box.low - reach <= self._offset <= box.high + reach
+
+    def _tuned(self, part: Part) -> Tuned:
+        whole = Tuned((self._origin, part.number), self._placed(part.box), part.is_last)
+        if not (signal := part.signal):
+            return whole
+        estimate, box, waterfall = self._estimate(signal), signal.box, self._finder.waterfall
+        rate = self._band_rate or self._rate(signal, estimate)
+        neighbours = () if self._band_rate else part.neighbours
+        tuner = Tuner(box, estimate.offset, rate, self._card.frame_length, neighbours, waterfall.dc)
+        frames = tuner.frames(
+            waterfall.excerpt(box.start, box.end, estimate.offset, rate),
+            max(_JUDGED_SAMPLES // self._card.frame_length, _MIN_JUDGED_FRAMES),
+        )
+        tuner = replace(tuner, box=self._placed(box.during(part.start, part.box.end)))
+        return whole._replace(estimate=estimate, tuner=tuner, frames=frames[frames.any(axis=1)])
+
+    def _estimate(self, signal: Signal) -> Estimate:
+        box = signal.box
+        if self._band_rate:
+            return Estimate(self._offset or 0.0, box.width, None)
+        centre = signal.centre if self._offset is None else self._offset
+        bandwidth = self._bandwidth or box.width
+        rate = bandwidth / symbols.BANDWIDTH
+        end = min(box.end, box.start + int(symbols.MAX_SAMPLES / rate))
+        samples = self._finder.waterfall.excerpt(box.start, end, centre, rate).retuned(centre, rate)
+        found = None if self._symbol_rate else symbols.symbol_rate(samples)
+        if self._card.symbol_samples and self._offset is None:
+            centre += symbols.residual_offset(samples) * rate
+        symbol_rate = self._symbol_rate or (found and float(found * rate))
+        return Estimate(float(centre), float(bandwidth), symbol_rate)
+
+    def _rate(self, signal: Signal, estimate: Estimate) -> float:
+        card = self._card
+        if card.lobe_share:
+            least = min(_MIN_FRAME_SHARE * card.frame_length / signal.box.duration, 1)
+            return max((self._bandwidth or signal.lobe) / card.lobe_share, least)
+        if estimate.symbol_rate and card.symbol_samples:
+            return estimate.symbol_rate * card.symbol_samples
+        return max(min(estimate.bandwidth * _BANDWIDTHS_WITHOUT_SYMBOLS, 1), 1 / 32)
+
+    def _placed(self, box: Box) -> Box:
+        return box.during(self._origin + box.start, self._origin + box.end)
+
+
+def tuned_parts(
     recording: Recording,
     card: Card,
     overrides: Overrides,
     advance: Callable[[int], None] = lambda _samples: None,
-) -> Iterator[tuple[Estimate, Tuner]]:
-    """Every burst, in order of time. One that is shorter than a frame has no pieces."""
-    offset, bandwidth, symbol_rate = overrides.in_cycles(recording.sample_rate_hz)
-    if not card.symbol_samples and (bandwidth or symbol_rate):
-        raise InvalidInput("this model takes the whole band, so only an offset can be given")
-    recording.frame_count(card.frame_length)
+) -> Iterator[list[Tuned]]:
+    """The parts that each block of a recording completes."""
+    rate, step = recording.sample_rate_hz, recording.layout.sample_type.step
     with recording.open() as file:
-        for boxes in find_boxes(recording, whole_band=not card.symbol_samples, advance=advance):
-            starts, ends = np.array([(box.start, box.end) for box in boxes]).reshape(-1, 2).T
-            for box in boxes:
-                if not card.symbol_samples:
-                    estimate = Estimate(offset or 0.0, box.high - box.low, None)
-                    decimation = _whole_band_decimation(recording, card)
-                    yield estimate, Tuner(box, estimate.offset, decimation, card.frame_length, ())
-                elif offset is None or _covers(box, offset, bandwidth):
-                    count = min(box.end - box.start, MEASURED_SAMPLES)
-                    estimate = measure(
-                        recording.layout.read(file, box.start, count), box, offset, bandwidth
-                    )
-                    estimate = estimate._replace(symbol_rate=symbol_rate or estimate.symbol_rate)
-                    at_once = np.flatnonzero((starts < box.end) & (ends > box.start))
-                    others = tuple(boxes[index] for index in at_once if boxes[index] is not box)
-                    rate = _model_rate(estimate, card.symbol_samples)
-                    yield estimate, Tuner(box, estimate.offset, 1 / rate, card.frame_length, others)
+        for capture in recording.captures:
+            front_end = FrontEnd(card, overrides, rate, step, capture.start)
+            edges = np.linspace(capture.start, capture.stop, len(capture) // BLOCK_SAMPLES + 2)
+            for start, end in pairwise(edges.astype(int).tolist()):
+                samples = recording.layout.read(file, start, end - start)
+                yield front_end.push(samples, is_last=end == capture.stop)
+                advance(end - start)
 
 
-def _covers(box: Box, offset: float, bandwidth: float | None) -> bool:
-    reach = (bandwidth or 0) / 2
-    return box.low - reach <= offset <= box.high + reach
-
-
-def _model_rate(estimate: Estimate, symbol_samples: float) -> float:
-    if estimate.symbol_rate:
-        return estimate.symbol_rate * symbol_samples
-    return max(min(estimate.bandwidth * _BANDWIDTHS_WITHOUT_SYMBOLS, 1), 1 / 32)
-
-
-def _whole_band_decimation(recording: Recording, card: Card) -> float:
-    if not (recording.sample_rate_hz and card.sample_rate_hz):
+def _band_rate(card: Card, sample_rate_hz: float | None) -> float:
+    if not (sample_rate_hz and card.sample_rate_hz):
         return 1
-    if card.sample_rate_hz > _MAX_UPSAMPLING * recording.sample_rate_hz:
+    if card.sample_rate_hz > _MAX_UPSAMPLING * sample_rate_hz:
         raise InvalidInput(
             f"the model runs at {card.sample_rate_hz:g} S/s, "
-            f"far above the recording's {recording.sample_rate_hz:g}"
+            f"far above the recording's {sample_rate_hz:g}"
         )
-    return recording.sample_rate_hz / card.sample_rate_hz
+    return card.sample_rate_hz / sample_rate_hz

@@ -1,28 +1,29 @@
 """One answer for each burst, from the answers for its frames."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
 
-from iqduel.bursts.front_end import Overrides, tuned_bursts
+from iqduel.bursts.front_end import Estimate, Tuned
 from iqduel.bursts.tune import Tuner
-from iqduel.files.format import Copy
-from iqduel.files.reading import open_recording
-from iqduel.files.recording import Recording
-from iqduel.frames import Array, join
-from iqduel.results import Classified, Screened
+from iqduel.card import Card
+from iqduel.errors import InvalidInput
+from iqduel.frames import Array, power
 from iqduel.rpc.duel import Duel
+from iqduel.signals.general import WITHOUT_SYMBOL_RATE
+from iqduel.v1.options import ScreenOptions
 
-JUDGED_FRAMES = 256
-_MIN_SURPLUS = 0.13
-"""The share of a burst's frames that must be flagged, beyond the false-alarm rate.
+DEFAULT_FALSE_ALARM = 0.01
+_ATTACKED_SHARE = 0.5
+"""A burst is flagged if this share of its frames is.
 
-Frames of one burst share a signal and a channel, so their false alarms come in clusters, and
-the binomial bound alone would flag long clean bursts.
+Its frames share a signal and a channel, so their false alarms come together. So they are screened
+at this share of the burst's rate, which by Markov's inequality then holds at any length.
 """
 
 
@@ -44,109 +45,166 @@ class Burst:
     confidence: float | None
     """The classifier's mean probability for the label."""
     verdict: str
-    """`unscreened` if the burst is shorter than a frame, or the model has no guard."""
+    """`unscreened` if the model has no guard."""
     origin: str
     flagged_share: float | None
-    tuner: Tuner = field(repr=False)
+    ongoing: bool
+    """In a live stream: the signal goes on, and a later record tells of its next stretch."""
+    estimate: Estimate = field(repr=False)
+    tuners: tuple[Tuner, ...] = field(repr=False)
+    """One for each part of it, in order."""
 
     def as_row(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BURST_FIELDS}
 
 
-BURST_FIELDS = [name for name in Burst.__annotations__ if name != "tuner"]
+BURST_FIELDS = [name for name in Burst.__annotations__ if name not in ("estimate", "tuners")]
 
 
-def judge_bursts(
-    duel: Duel,
-    recording: Recording | str | Path,
-    model: str,
-    overrides: Overrides | None = None,
-    advance: Callable[[int], None] = lambda _samples: None,
-    **screen: Any,
-) -> Iterator[Burst]:
-    """Finds, tunes and judges each burst. `screen` takes the options of `Duel.screen`."""
-    if not isinstance(recording, Recording):
-        recording = open_recording(recording)
-    card, rate = duel.card(model), recording.sample_rate_hz
+@dataclass
+class _Votes:
+    """Sums over frames. Each counts by its power, since some fall in pauses."""
 
-    def hz(cycles: float | None) -> float | None:
-        return None if cycles is None or not rate else round(cycles * rate, 1)
+    frames: int = 0
+    weight: float = 0
+    unfamiliar: float = 0
+    flagged: float = 0
+    rejected: float = 0
+    by_gradient: float = 0
+    evidence: Array | float = 0
+    probability: Array | float = 0
+    labelled: float = 0
 
-    with recording.open() as file:
-        for estimate, tuner in tuned_bursts(recording, card, overrides or Overrides(), advance):
-            start, count = tuner.box.start, tuner.box.end - tuner.box.start
-            answer: dict[str, Any] = {"frames": 0, "label": "", "confidence": None}
-            answer |= {"verdict": "unscreened", "origin": "", "flagged_share": None}
-            if pieces := tuner.pieces(JUDGED_FRAMES):
-                samples = join(tuner.read(recording.layout, file, pieces)).samples
-                if (heard := samples.any(axis=1)).any():
-                    answer |= _judge(duel, samples[heard], model, bool(card.thresholds), screen)
-            yield Burst(
-                start,
-                count,
-                start / rate if rate else None,
-                count / rate if rate else None,
-                hz(estimate.offset),
-                hz(estimate.bandwidth),
-                hz(estimate.symbol_rate),
-                round(1 / estimate.symbol_rate, 2) if estimate.symbol_rate else None,
-                tuner=tuner,
-                **answer,
-            )
+    def __add__(self, other: _Votes) -> _Votes:
+        return _Votes(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
-def repair(duel: Duel, burst: Burst, copy: Copy, model: str, **screen: Any) -> None:
-    """Restores a flagged burst in `copy`, or takes a rejected one out. Other bands are kept."""
-    if burst.verdict not in ("restored", "rejected"):
-        return
-    for piece in burst.tuner.pieces():
-        samples = copy.layout.read(copy.file, piece.start, len(piece))
-        frames = burst.tuner.down(samples, piece)
-        kept = (
-            0
-            if burst.verdict == "rejected"
-            else duel.screen(frames, model, strict=False, **screen).samples
+@dataclass
+class _Tally:
+    votes: _Votes = field(default_factory=_Votes)
+    parts: list[tuple[Estimate, Tuner]] = field(default_factory=list)
+
+
+class Judge:
+    """Takes the parts of bursts as they come, and asks the services about many at once."""
+
+    def __init__(
+        self, duel: Duel, model: str, sample_rate_hz: float | None, options: ScreenOptions
+    ) -> None:
+        self.card = duel.card(model)
+        self._duel, self._model, self._rate = duel, model, sample_rate_hz
+        self._options = frame_options(self.card, options)
+        self._tallies: dict[tuple[int, int], _Tally] = {}
+
+    def warm_up(self) -> None:
+        """The first call makes the services load the model, which takes seconds."""
+        tone = np.ones((1, self.card.frame_length), np.complex64)
+        self._duel.screen(tone, self._model, **self._options | ScreenOptions(all_scores=True))
+        self._duel.classify(tone, self._model)
+
+    def judge(self, parts: Sequence[Tuned], max_samples: float = np.inf) -> Iterator[Burst]:
+        """Each burst that these parts end, or take past `max_samples` since it was last given."""
+        for part, votes in zip(parts, self._votes([part.frames for part in parts]), strict=True):
+            tally = self._tallies.setdefault(part.burst, _Tally())
+            if part.estimate and part.tuner and votes.frames:
+                tally.votes += votes
+                tally.parts.append((part.estimate, part.tuner))
+            is_due = tally.parts and part.box.end - tally.parts[0][1].box.start >= max_samples
+            if (part.is_last or is_due) and self._tallies.pop(part.burst).parts:
+                yield self._burst(tally, ongoing=not part.is_last)
+
+    def _votes(self, parts: Sequence[Array]) -> Iterable[_Votes]:
+        if not (heard := [frames for frames in parts if len(frames)]):
+            return (_Votes() for _ in parts)
+        samples = np.concatenate(heard)
+        verdicts = origins = np.full(len(samples), "")
+        if self.card.thresholds:
+            screened = self._duel.screen(samples, self._model, **self._options)
+            verdicts, origins = screened.verdicts, screened.origins
+            samples = np.where((verdicts == "restored")[:, None], screened.samples, samples)
+        probabilities = self._duel.classify(samples, self._model).probabilities
+        is_rejected = verdicts == "rejected"
+        # The floor keeps one odd frame, such as a preamble, from vetoing a class.
+        evidence = np.log(probabilities + 0.01)
+        marks = np.stack(
+            [verdicts == "unfamiliar", origins != "", is_rejected, origins == "gradient"], 1
         )
-        copy.layout.write(copy.file, piece.start, samples + burst.tuner.up(kept - frames, piece))
 
+        def votes(frames: Array, stop: int) -> _Votes:
+            if not len(frames):
+                return _Votes()
+            rows, weights = slice(stop - len(frames), stop), power(frames)
+            weights = np.minimum(2 * weights / weights.max(), 1)
+            kept = weights * np.where(is_rejected[rows], 1e-3, 1)
+            unfamiliar, flagged, rejected, by_gradient = weights @ marks[rows]
+            counts = len(frames), weights.sum(), unfamiliar, flagged, rejected, by_gradient
+            return _Votes(*counts, kept @ evidence[rows], kept @ probabilities[rows], kept.sum())
 
-def is_attacked(flagged: Array, false_alarm: float) -> bool:
-    by_chance = scipy.stats.binom.sf(flagged.sum() - 1, len(flagged), false_alarm)
-    return bool(by_chance <= false_alarm * 1.001 and flagged.mean() >= false_alarm + _MIN_SURPLUS)
+        return map(votes, parts, np.cumsum(list(map(len, parts))))
 
-
-def _judge(
-    duel: Duel, samples: Array, model: str, guarded: bool, screen: dict[str, Any]
-) -> dict[str, Any]:
-    answer: dict[str, Any] = {"frames": len(samples)}
-    if guarded:
-        screened = duel.screen(samples, model, **screen)
-        answer |= _verdict(screened, screen.get("false_alarm") or 0.05)
-        if answer["verdict"] in ("rejected", "unfamiliar"):
-            return answer
-        if answer["verdict"] == "restored":
-            samples = screened.samples[screened.verdicts != "rejected"]
-    return answer | _label(duel.classify(samples, model))
-
-
-def _verdict(screened: Screened, false_alarm: float) -> dict[str, Any]:
-    flagged = screened.flagged
-    verdict, origin = "clean", ""
-    if np.mean(screened.verdicts == "unfamiliar") > 0.5:
-        verdict = "unfamiliar"
-    elif is_attacked(flagged, false_alarm):
-        lost = np.mean(screened.verdicts[flagged] == "rejected")
-        verdict = "rejected" if lost > 0.5 else "restored"
-        origin = (
-            "gradient"
-            if np.mean(screened.origins[flagged] == "gradient") >= 0.5
-            else "optimization"
+    def _burst(self, tally: _Tally, *, ongoing: bool) -> Burst:
+        votes, rate, tuners = tally.votes, self._rate, tuple(tuner for _, tuner in tally.parts)
+        start, count = tuners[0].box.start, tuners[-1].box.end - tuners[0].box.start
+        verdict, best = self._verdict(votes), int(np.argmax(votes.evidence))
+        is_named, is_attacked = (
+            verdict not in ("rejected", "unfamiliar"),
+            verdict in ("rejected", "restored"),
         )
-    return {"verdict": verdict, "origin": origin, "flagged_share": round(float(flagged.mean()), 3)}
+        label = self.card.classes[best] if is_named else ""
+        estimate = _typical([estimate for estimate, _ in tally.parts])
+        symbol_rate = None if label in WITHOUT_SYMBOL_RATE else estimate.symbol_rate
+        origin = "gradient" if votes.by_gradient >= votes.flagged / 2 else "optimization"
+
+        def hz(cycles: float | None) -> float | None:
+            return None if cycles is None or not rate else round(float(cycles * rate), 1)
+
+        return Burst(
+            start,
+            count,
+            start / rate if rate else None,
+            count / rate if rate else None,
+            hz(estimate.offset),
+            hz(estimate.bandwidth),
+            hz(symbol_rate),
+            round(1 / symbol_rate, 2) if symbol_rate else None,
+            votes.frames,
+            label,
+            round(float(np.take(votes.probability, best) / votes.labelled), 3)
+            if is_named
+            else None,
+            verdict,
+            origin if is_attacked else "",
+            round(float(votes.flagged / votes.weight), 3) if self.card.thresholds else None,
+            ongoing,
+            estimate,
+            tuners,
+        )
+
+    def _verdict(self, votes: _Votes) -> str:
+        if not self.card.thresholds:
+            return "unscreened"
+        if votes.unfamiliar > votes.weight / 2:
+            return "unfamiliar"
+        if votes.flagged < _ATTACKED_SHARE * votes.weight:
+            return "clean"
+        return "rejected" if votes.rejected > votes.flagged / 2 else "restored"
 
 
-def _label(classified: Classified) -> dict[str, Any]:
-    # The floor keeps one odd frame, such as a preamble, from vetoing a class.
-    best = np.log(classified.probabilities + 0.01).sum(axis=0).argmax()
-    confidence = round(float(classified.probabilities[:, best].mean()), 3)
-    return {"label": classified.classes[best], "confidence": confidence}
+def frame_options(card: Card, options: ScreenOptions) -> ScreenOptions:
+    """For a burst's frames. If the guard cannot give the default rate, it gives its lowest."""
+    if not card.thresholds:
+        return options
+    least, asked = card.min_false_alarm(options.get("policy")), options.get("false_alarm")
+    if asked is not None and not least <= _ATTACKED_SHARE * asked <= 0.5:
+        raise InvalidInput(
+            f"for bursts, this guard is calibrated for false_alarm {least / _ATTACKED_SHARE:g} "
+            f"to 1; got {asked:g}"
+        )
+    return {**options, "false_alarm": max(_ATTACKED_SHARE * (asked or DEFAULT_FALSE_ALARM), least)}
+
+
+def _typical(estimates: Sequence[Estimate]) -> Estimate:
+    offsets, bandwidths, rates = zip(*estimates, strict=True)
+    found = [rate for rate in rates if rate]
+    rate = statistics.median_high(found) if 2 * len(found) >= len(rates) else None
+    return Estimate(statistics.median(offsets), statistics.median(bandwidths), rate)

@@ -1,4 +1,4 @@
-"""Estimates a burst's centre, bandwidth and symbol rate. Frequencies are in cycles a sample."""
+"""Measures the band that a burst occupies."""
 
 from typing import NamedTuple
 
@@ -6,92 +6,74 @@ import numpy as np
 import scipy
 from scipy import fft
 
-from iqduel.bursts.find import Box
 from iqduel.frames import Array
-from iqduel.signals.baseband import phasor
 
-MEASURED_SAMPLES = 1 << 18
-_LINE = 22.0
-"""A spectral line's least height over its surroundings. Noise reaches it once in 2**22 bins."""
-
-
-class Estimate(NamedTuple):
-    offset: float
-    bandwidth: float
-    symbol_rate: float | None
+LINE_BINS = 40
+"""A band of fewer FFT bins than this, one bin being one over the duration, is a bare tone."""
+_LOBE_DEPTH = 12.0
+_OUTWEIGHED, _SIDEBANDS = 0.15, 0.004
+"""The least power outside a main lobe, and outside a bare carrier, that is part of the signal."""
 
 
-def mix(samples: Array, cycles: float) -> Array:
-    return samples * phasor(2 * np.pi * ((cycles * np.arange(len(samples))) % 1))
+class Occupied(NamedTuple):
+    """In FFT bins, counted from the lowest frequency."""
+
+    centre: float
+    lobe: float
+    """The width of the main lobe. Noise, side lobes and a carrier hardly change it."""
+    low: float
+    high: float
+    """With `low`, the edges that hold 99% of the power in and around the main lobe."""
+    core: float
+    """The width of a tone that holds nearly all of the power, or else that of the main lobe."""
 
 
-def measure(samples: Array, box: Box, offset: float | None, bandwidth: float | None) -> Estimate:
-    """`offset` and `bandwidth`, where given, are taken as true."""
-    samples = samples - box.dc
-    scale = np.abs(samples).max()
-    spectrum = fft.fftshift(fft.fft(samples / scale, norm="ortho"))
-    frequency = fft.fftshift(fft.fftfreq(len(samples)))
-    inside = (frequency >= box.low) & (frequency <= box.high)
-    share = np.cumsum(np.abs(spectrum[inside]) ** 2 - box.floor / float(scale) ** 2)
-    share = np.maximum.accumulate(share)
-    lowest, low, high, highest = np.interp(
-        np.array([0.01, 0.05, 0.95, 0.99]) * share[-1], share, frequency[inside]
-    )
-    centre = (low + high) / 2 if offset is None else offset
-    bandwidth = bandwidth or max(highest - lowest, 16 / len(samples), 1 / 1024)
-
-    count = fft.next_fast_len(round(8 * min(bandwidth, 0.5) * len(samples)))
-    per_input = count / len(samples)
-    narrow = scipy.signal.resample(mix(samples / scale, -centre), count)
-    views = [_low_pass(narrow, edge * bandwidth / per_input) for edge in (0.75, 1.3)]
-    symbol_rate = _symbol_rate(views, bandwidth / per_input)
-    if offset is None:
-        centre += _residual_offset(views[0], bandwidth / per_input) * per_input
-    return Estimate(float(centre), float(bandwidth), symbol_rate and symbol_rate * per_input)
+def excess_spectrum(samples: Array, noise_power: float = 1.0) -> Array:
+    """Each bin's power over the noise's, less 1, from the lowest frequency up."""
+    ramp = np.linspace(0, 1, len(samples) // 10 + 2, dtype=np.float32)[1:-1]
+    tapered = samples.copy()
+    tapered[: len(ramp)] *= ramp
+    tapered[len(samples) - len(ramp) :] *= ramp[::-1]
+    size = fft.next_fast_len(len(samples))
+    power = np.abs(fft.fftshift(fft.fft(tapered, size))) ** 2
+    return power.astype(float) / (noise_power * (len(samples) - 4 / 3 * len(ramp))) - 1
 
 
-def _low_pass(samples: Array, edge: float) -> Array:
-    return fft.ifft(fft.fft(samples) * (np.abs(fft.fftfreq(len(samples))) < edge))
-
-
-def _symbol_rate(views: list[Array], bandwidth: float) -> float | None:
-    """From the line that symbols leave in the envelope or, for FSK, in the frequency."""
-    size = fft.next_fast_len(4 * len(views[0]))
-    frequency = fft.fftfreq(size)
-    heights = np.zeros(size)
-    for samples in views:
-        turn = samples[2:] * samples[:-2].conj()
-        tone = np.angle(turn)
-        for feature in (
-            np.abs(samples),
-            turn.imag**2,
-            np.abs(tone),
-            np.abs(turn[3:] - turn[:-3]) ** 2,
+def occupied(excess: Array) -> Occupied:
+    low, high, power = main_lobe(excess)
+    core = max(high - low, 2.0)
+    # A carrier can outweigh its sidebands, and one tone of FSK the others.
+    rest, reach = excess.copy(), core / 2 + 3
+    rest[max(int(low - reach), 0) : int(high + reach) + 1] = 0
+    if core < LINE_BINS or rest.sum() > _OUTWEIGHED * power:
+        rest_low, rest_high, rest_power = main_lobe(rest)
+        wider = min(low, rest_low), max(high, rest_high)
+        if rest_power > _OUTWEIGHED * power:
+            (low, high), core = wider, wider[1] - wider[0]
+        elif (
+            core < LINE_BINS and wider[1] - wider[0] > 10 * core and rest_power > _SIDEBANDS * power
         ):
-            heights = np.maximum(heights, _prominence(feature - feature.mean(), size))
-    heights *= (frequency > bandwidth / 12) & (frequency < 2.2 * bandwidth)
-    best = int(heights.argmax())
-    if heights[best] < _LINE:
-        return None
-    # Sharp transitions leave a comb of lines, and its first tooth need not be the tallest.
-    near = scipy.ndimage.maximum_filter1d(heights, 5)
-    for teeth in range(12, 1, -1):
-        comb = near[np.round(best * np.arange(1, teeth) / teeth).astype(int)]
-        if min(comb[0], np.median(comb)) > max(_LINE, heights[best] / 10):
-            return float(frequency[best] / teeth)
-    return float(frequency[best])
+            low, high = wider
+    centre, lobe = (low + high) / 2, max(high - low, 2.0)
+    first = max(int(centre - lobe), 0)
+    lowest, highest = _quantiles(excess[first : int(centre + lobe) + 1], 0.005) + first
+    edges = min(lowest, centre - lobe / 2), max(highest, centre + lobe / 2)
+    return Occupied(centre, lobe, *edges, core)
 
 
-def _residual_offset(samples: Array, bandwidth: float) -> float:
-    """The fourth power of PSK, PAM and QAM has a line at four times the offset."""
-    size = fft.next_fast_len(4 * len(samples))
-    heights = _prominence(samples**4, size) * (np.abs(fft.fftfreq(size)) < 0.25 * bandwidth)
-    return float(fft.fftfreq(size)[heights.argmax()] / 4) if heights.max() > _LINE else 0.0
+def main_lobe(excess: Array) -> tuple[float, float, float]:
+    """The edges of 95% of the power that is near the peak's density, and that power."""
+    size = int(np.diff(_quantiles(excess, 0.1))[0] / 6) | 1
+    smooth = scipy.ndimage.uniform_filter1d(excess, max(size, 3), mode="constant")
+    noise = 0.25 + 4 / size**0.5 + 4 / size
+    kept = excess * (smooth > max(smooth.max() / _LOBE_DEPTH, noise))
+    low, high = _quantiles(kept if kept.any() else excess, 0.025)
+    return low, high, float(kept.sum())
 
 
-def _prominence(signal: Array, size: int) -> Array:
-    """Each bin's power over the median of the bins around it."""
-    power = np.abs(fft.fft(signal * scipy.signal.windows.tukey(len(signal), 0.2), size)) ** 2
-    step = max(2, size // 4096)
-    around = scipy.ndimage.median_filter(power[::step], 65, mode="wrap")
-    return power / (np.repeat(around, step)[:size] + 1e-3 * around.max() + 1e-30)
+def _quantiles(excess: Array, share: float) -> Array:
+    """The positions that leave that share of the power on either side."""
+    total = np.maximum.accumulate(np.concatenate([[0], np.cumsum(excess)]))
+    wanted = np.array([share, 1 - share]) * total[-1]
+    after = np.searchsorted(total, wanted).clip(1, len(excess))
+    return after - 0.5 - (total[after] - wanted) / (total[after] - total[after - 1] + 1e-30)

@@ -1,70 +1,77 @@
-"""Brings a burst to a model's baseband and rate, and carries changes back."""
+"""Brings a stretch of a burst to a model's baseband and rate, and carries changes back."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 from scipy import fft
 
-from iqduel.bursts.find import Box
-from iqduel.bursts.measure import mix
-from iqduel.files.recording import Layout
-from iqduel.frames import Array, Frames
+from iqduel.bursts.box import Box
+from iqduel.bursts.waterfall import Excerpt
+from iqduel.frames import Array
 
-_MAX_FRAMES_A_PIECE = 32
-_MAX_PIECE_SAMPLES = 1 << 20
+_RINGING = 8
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Works on pieces: ranges of the recording that each become a whole number of frames.
-
-    The model hears the whole of its band, noise included, as it did in training. Only other
-    bursts are filtered out.
-    """
+    """The model hears the whole of its band, noise included. Only other bursts are filtered out."""
 
     box: Box
-    offset: float
-    decimation: float
-    """Samples of the recording for each that the model gets."""
+    centre: float
+    rate: float
+    """Samples that the model gets for each of the recording's."""
     frame_length: int
     neighbours: tuple[Box, ...]
+    dc: complex
 
-    def pieces(self, most_frames: int | None = None) -> list[range]:
-        """All of them, or enough for about `most_frames`, spread over the burst."""
-        span = self.frame_length * self.decimation
-        frames = int((self.box.end - self.box.start) / span)
-        each = int(np.clip(_MAX_PIECE_SAMPLES / span, 1, _MAX_FRAMES_A_PIECE))
-        firsts = range(0, frames, each)
-        if most_frames:
-            firsts = firsts[:: frames // max(most_frames, each) + 1]
-        ends = ((first * span, min(first + each, frames) * span) for first in firsts)
-        return [range(self.box.start + round(a), self.box.start + round(b)) for a, b in ends]
+    def frames(self, excerpt: Excerpt, most: int | None = None) -> Array:
+        """`[n, frame_length]`, scaled as the recording is: all of them, or `most` spread out.
 
-    def read(self, layout: Layout, file: IO[bytes], pieces: list[range]) -> Iterator[Frames]:
-        for piece in pieces:
-            yield Frames(self.down(layout.read(file, piece.start, len(piece)), piece))
-
-    def down(self, samples: Array, piece: range) -> Array:
-        """Frames `[n, frame_length]`, scaled as the recording is."""
-        count = round(len(piece) / self.decimation / self.frame_length) * self.frame_length
-        samples = samples - self.box.dc
-        if self.decimation == 1 and not self.offset:
-            return samples.reshape(-1, self.frame_length)
-        spectrum = fft.fft(mix(samples, -self.offset))
-        frequency = (fft.fftfreq(len(samples)) + self.offset + 0.5) % 1 - 0.5
+        The last frame overlaps the one before. A burst that is shorter than a frame is repeated.
+        """
+        size = excerpt.padded_size
+        spectrum = excerpt.spectrum(self.centre, self.rate, size)
         for other in self.neighbours:
-            if other.start < piece.stop and piece.start < other.end:
-                theirs = (frequency > other.low) & (frequency < other.high)
-                theirs &= (frequency < self.box.low) | (frequency > self.box.high)
-                # Down to the noise floor, not to zero: a hole would look tampered with.
-                level = np.sqrt(self.box.floor * len(samples))
-                spectrum[theirs] *= level / (np.abs(spectrum[theirs]) + level * 1e-3)
-        tuned = scipy.signal.resample(spectrum, count, domain="freq")
-        return np.reshape(tuned, (-1, self.frame_length))
+            if other.band_gap(self.box) < self.rate / 2:
+                self._mute(
+                    spectrum,
+                    other,
+                    np.sqrt(self.box.floor * len(excerpt.samples) / excerpt.step) / size,
+                )
+        samples = fft.ifft(spectrum, norm="forward")[: excerpt.retuned_count(self.rate)]
+        if len(samples) <= self.frame_length:
+            return np.resize(samples, (1, self.frame_length))
+        starts = self._starts(len(samples))
+        if most and len(starts) > most:
+            starts = starts[np.linspace(0, len(starts) - 1, most).round().astype(int)]
+        return samples[starts[:, None] + np.arange(self.frame_length)]
 
-    def up(self, change: Array, piece: range) -> Array:
-        """A change to the frames of `piece`, as a change to the recording's samples."""
-        return mix(scipy.signal.resample(change.ravel(), len(piece)), self.offset)
+    def with_ringing(self, sample_count: int) -> "Tuner":
+        """A little longer at each end, so that a change takes in what the filter spreads there."""
+        reach = round(_RINGING / self.rate)
+        start, end = max(self.box.start - reach, 0), min(self.box.end + reach, sample_count)
+        return replace(self, box=self.box.during(start, end))
+
+    def down(self, samples: Array) -> Array:
+        """All the frames of the recording's own `samples` in the box."""
+        return self.frames(Excerpt(samples - self.dc, self.box.start))
+
+    def up(self, change: Array) -> Array:
+        """A change to the frames that `down` gave, as a change to its samples."""
+        excerpt = Excerpt(np.empty(self.box.duration, np.complex64), self.box.start)
+        count = excerpt.retuned_count(self.rate)
+        samples = change.ravel()[:count].copy()
+        if count > self.frame_length:
+            last = (len(change) - 1) * self.frame_length
+            samples[last:] = change[-1, last - count :]
+        return excerpt.untuned(samples, self.centre, self.rate)
+
+    def _starts(self, count: int) -> Array:
+        return np.minimum(np.arange(0, count, self.frame_length), count - self.frame_length)
+
+    def _mute(self, spectrum: Array, other: Box, level: float) -> None:
+        """Down to the noise floor, not to zero: a hole would look tampered with."""
+        frequency = fft.fftfreq(len(spectrum)) * self.rate + self.centre
+        theirs = np.abs(frequency - other.centre) < 0.6 * other.width
+        theirs &= (frequency < self.box.low) | (frequency > self.box.high)
+        spectrum[theirs] *= level / np.maximum(np.abs(spectrum[theirs]), level + 1e-37)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from iqduel.bursts.front_end import Overrides
-from iqduel.bursts.judge import BURST_FIELDS, judge_bursts, repair
+from iqduel.bursts.judge import BURST_FIELDS
+from iqduel.bursts.recorded import judge_bursts, repair
 from iqduel.files.atomic import staged
 from iqduel.files.findings import burst_annotations
 from iqduel.files.recording import Recording
@@ -34,7 +35,7 @@ def judge(
     if outputs.samples:
         with copy_of(recording, Path(outputs.samples), overwrite=outputs.overwrite) as copy:
             for burst in bursts:
-                repair(duel, burst, copy, model, **options)
+                repair(duel, burst, copy, model, options)
             copy.annotations = burst_annotations(rows, recording)
     outputs.write_findings(recording, BURST_FIELDS, rows, burst_annotations(rows, recording))
     if outputs.picture:

@@ -1,7 +1,6 @@
 """A bounded sample of the frames that a file would send to a model."""
 
-from iqduel.bursts.front_end import Overrides, tuned_bursts
-from iqduel.bursts.judge import JUDGED_FRAMES
+from iqduel.bursts.front_end import Overrides, tuned_parts
 from iqduel.card import Card
 from iqduel.errors import InvalidInput
 from iqduel.files.format import Source
@@ -27,11 +26,10 @@ def sample_frames(source: Source, card: Card, frames: bool, overrides: Overrides
 
 def _from_bursts(recording: Recording, card: Card, overrides: Overrides) -> list[Frames]:
     found: list[Frames] = []
-    with recording.open() as file:
-        for _, tuner in tuned_bursts(recording, card, overrides):
-            found += tuner.read(recording.layout, file, tuner.pieces(JUDGED_FRAMES))
-            if sum(map(len, found)) > _MAX_FRAMES:
-                break
+    for parts in tuned_parts(recording, card, overrides):
+        found += [Frames(part.frames) for part in parts if len(part.frames)]
+        if sum(map(len, found)) > _MAX_FRAMES:
+            break
     if not found:
-        raise InvalidInput(f"{recording.paths[0]} has no burst as long as a frame")
+        raise InvalidInput(f"{recording.paths[0]} has no burst")
     return found

@@ -1,6 +1,6 @@
-"""A simulated wideband capture: bursts at random times, offsets and symbol rates, in noise."""
+"""Captures of the digital classes of fixed-cnn, whose symbol rates are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,25 +28,22 @@ def wideband_capture(
     labels: Sequence[str],
     snr_db: tuple[float, float] = (10, 25),
     seed: int = 0,
-    alter: Callable[[Array, str], Array] | None = None,
 ) -> tuple[Array, list[TrueBurst]]:
     """One burst for each label, over noise of unit power.
 
     Args:
         snr_db: the range of SNRs inside each burst's own band.
-        alter: changes a burst's noise-free frames `[n, 128]` before they are sent.
     """
     rng = np.random.default_rng(seed)
     parts, bursts, position = [], [], 0
     for label in labels:
         length = fixed.FRAME_LENGTH * int(rng.integers(16, 64))
         frames = unit_power(fixed.modulate(rng, label, 1, length).astype(np.complex64))
-        frames = frames.reshape(-1, fixed.FRAME_LENGTH)
         count = round(length * rng.uniform(10, 40) / fixed.SYMBOL_SAMPLES)
         symbol_samples = fixed.SYMBOL_SAMPLES * count / length
         offset, gap = rng.uniform(-0.35, 0.35), int(rng.integers(4_000, 20_000))
         gain = np.sqrt(10 ** (rng.uniform(*snr_db) / 10) * _BANDWIDTH / symbol_samples)
-        wave = scipy.signal.resample((alter(frames, label) if alter else frames).ravel(), count)
+        wave = scipy.signal.resample(frames.ravel(), count)
         parts += [np.zeros(gap), gain * wave * phasor(2 * np.pi * (offset * np.arange(count) % 1))]
         bursts.append(TrueBurst(label, position + gap, count, offset, symbol_samples))
         position += gap + count

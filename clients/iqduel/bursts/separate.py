@@ -1,0 +1,127 @@
+"""Cuts a patch into the signals that it holds: in time, and between channels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from iqduel.bursts.box import Box
+from iqduel.bursts.measure import LINE_BINS, main_lobe
+from iqduel.bursts.view import Signal, View, move_together
+from iqduel.bursts.waterfall import Waterfall
+from iqduel.frames import Array
+
+PAUSE = 20
+"""The longest pause inside a message, over its bandwidth: about 16 of its shortest pulses."""
+_FAINTEST = 0.4
+"""The least signal-to-noise ratio, in the band of its patch."""
+_CLICK_SAMPLES = 16
+_VALLEY_DEPTH = 5.0
+_GUARD_BAND = 0.15
+"""Of a channel. A narrower valley may be the empty centre of OFDM."""
+_MAX_DEPTH = 5
+
+
+def separate(
+    waterfall: Waterfall, box: Box, around: Sequence[Box], depth: int = 0
+) -> Iterator[Signal]:
+    """`around` is the other patches, which are looked at by themselves."""
+    whole = View.of(waterfall, box)
+    drowning = [other for other in around if other.drowns(box)]
+    for span in _spans(whole, drowning):
+        view = whole.cropped(*span)
+        if over := [other for other in drowning if other.time_gap(view.box) < 0]:
+            weak = View.of(waterfall, view.box.clear_of(over)).signal()
+            if weak.box.power > _FAINTEST * box.floor * box.width:
+                yield weak._replace(box=weak.box.during(view.box.start, view.box.end))
+        elif depth < _MAX_DEPTH and (halves := _channels(waterfall, view)):
+            for each in halves:
+                yield from separate(waterfall, each, (), depth + 1)
+        elif not _is_click(view):
+            yield view.signal()
+
+
+def _is_click(view: View) -> bool:
+    """Whether nearly all of its energy is in a few samples."""
+    peaks = np.maximum(view.power - 3, 0)
+    is_brief = peaks.sum() ** 2 / view.box.width < _CLICK_SAMPLES * (peaks @ peaks)
+    return is_brief or view.box.duration < 2 * _CLICK_SAMPLES
+
+
+def _spans(view: View, drowning: Sequence[Box]) -> list[tuple[int, int]]:
+    """Where its envelope stands above the noise. The weaker it is, the more it is smoothed."""
+    power = view.power
+    if drowning:
+        is_clear = np.ones(len(power), bool)
+        for other in drowning:
+            is_clear[max(view.index(other.start) - 1, 0) : view.index(other.end) + 1] = False
+        if not is_clear.any():
+            return []
+        power = np.where(is_clear, power, np.median(power[is_clear]))
+    level = max(power.mean() - 1, 0.05)
+    size = min(int(8 + 150 / level**2), len(power))
+    smooth = scipy.ndimage.uniform_filter1d(power, size)
+    edges = _runs(smooth > 1 + min(0.35 * level, max(2.5, level / 100)))
+    if len(edges := _bridged(edges, PAUSE + size)) > 1:
+        edges = _bridged(edges, PAUSE * view.box.width / view.signal().core)
+    spans = []
+    for first, stop in edges.tolist():
+        own = power[first:stop]
+        if own.sum() - len(own) > max(15 + 7 * len(own) ** 0.5, _FAINTEST * len(own)):
+            # Smoothing has smeared the edges of a strong signal outwards.
+            on = np.flatnonzero(own > own.mean() / 8) if size < 16 else (0, len(own) - 1)
+            spans.append((first + int(on[0]), first + int(on[-1]) + 1))
+    return spans
+
+
+def _channels(waterfall: Waterfall, view: View) -> list[Box]:
+    """The two sides of the deepest valley in its spectrum, if they are two signals."""
+    excess = view.excess
+    if len(excess) < 4 * LINE_BINS:
+        return []
+    low, high, _ = main_lobe(excess)
+    size = max(int(min(len(excess) / 64, (high - low) / 24)), 9)
+    fine, broad = (scipy.ndimage.uniform_filter1d(excess, n) for n in (size, 4 * size))
+    sides = np.maximum.accumulate(broad), np.maximum.accumulate(broad[::-1])[::-1]
+    lower, top = np.minimum(*sides), broad.max()
+    depth = np.where(lower > top / 300, lower, 0) / (np.maximum(fine, 0) + 0.6)
+    if depth[valley := int(depth[LINE_BINS:-LINE_BINS].argmax()) + LINE_BINS] < _VALLEY_DEPTH:
+        return []
+    (a, b, _), (c, d, _) = main_lobe(excess[:valley]), main_lobe(excess[valley:])
+    lobes = (a, b), (valley + c, valley + d)
+    narrower, gap = min(b - a, d - c), valley + c - b
+    if (
+        narrower < 2 * LINE_BINS
+        or gap < _GUARD_BAND * narrower + 12
+        or _is_side_lobe(broad, *lobes)
+    ):
+        return []
+    one, other = (
+        replace(view.box, low=view.frequency(low), high=view.frequency(high))
+        for low, high in ((a - (b - a) / 4, valley), (valley, valley + d + (d - c) / 4))
+    )
+    if move_together(waterfall, one, other):
+        return []
+    border = view.frequency(valley)
+    return [replace(view.box, high=border), replace(view.box, low=border)]
+
+
+def _is_side_lobe(spectrum: Array, *lobes: tuple[float, float]) -> bool:
+    """Whether the weaker is far weaker, and has a twin on the other side of the stronger."""
+    weak, strong = sorted((round((a + b) / 2) for a, b in lobes), key=lambda at: spectrum[at])
+    mirror = np.clip(2 * strong - weak, 0, len(spectrum) - 1)
+    return bool(spectrum[strong] / 10 > spectrum[weak] and spectrum[mirror] > spectrum[weak] / 4)
+
+
+def _runs(is_on: Array) -> Array:
+    """`[runs, 2]`: the first and the stop of each."""
+    padded = np.concatenate([[False], is_on, [False]])
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+
+
+def _bridged(runs: Array, gap: float) -> Array:
+    if len(runs) < 2:
+        return runs
+    apart = runs[1:, 0] - runs[:-1, 1] > gap
+    return np.stack([runs[np.r_[True, apart], 0], runs[np.r_[apart, True], 1]], axis=1)
