@@ -13,7 +13,7 @@ from iqduel.signals.simulate import SNR_GRID_DB
 
 
 def simulate(
-    kind: Annotated[str, Argument(help="hop or fixed.")],
+    kind: Annotated[str, Argument(help="hop, fixed or general.")],
     output: Annotated[Path, Option("--output", "-o", help="The extension names the format.")],
     count: Annotated[int, Option(help="Frames in all.")] = 400,
     snr_db: Annotated[

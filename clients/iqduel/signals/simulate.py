@@ -1,4 +1,4 @@
-"""Labelled frames from either simulator."""
+"""Labelled frames from any of the simulators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, Frames, unit_power
-from iqduel.signals import fixed, hop
+from iqduel.signals import fixed, general, hop
 from iqduel.signals.baseband import white_noise
 
-SIMULATORS = {"hop": hop, "fixed": fixed}
+SIMULATORS = {"hop": hop, "fixed": fixed, "general": general}
 SNR_GRID_DB = tuple(range(-20, 19, 2))
 TRAINING_SEED = 1000
 """The bundled models learnt from this seed, and are calibrated on the next. Test on others."""
@@ -31,7 +31,7 @@ def simulate(
     """Simulate frames, taking the classes in turn. Each signal has unit power before noise.
 
     Args:
-        kind: `"hop"` or `"fixed"`.
+        kind: `"hop"`, `"fixed"` or `"general"`.
         count: the number of frames.
         snr_db: signal over noise power in the whole band; several values, which every class
             takes in turn; or None for no noise.
