@@ -6,6 +6,7 @@ import keras
 from keras import KerasTensor, layers
 
 from iqduel.errors import InvalidInput
+from iqduel_services.models.blind import BlindFeatures
 from iqduel_services.models.dehop import Dehop
 from iqduel_services.models.layers import Magnitudes, Patches, UnitPower
 
@@ -122,6 +123,19 @@ def _product_cnn(iq: KerasTensor) -> KerasTensor:
     return _pooled(conv(conv(Patches(2)(steps), 96, 1), 96, 3), 96)
 
 
+def _general_cnn(iq: KerasTensor) -> KerasTensor:
+    """One tower reads time, at three scales, and the other looks for lines in spectra."""
+    in_time, in_frequency = BlindFeatures()(iq)
+    symbols = conv(conv(Patches(4)(in_time), 48, 2), 48, 1)
+    phrases = conv(conv(Patches(2)(symbols), 48, 1), 48, 3)
+    passages = conv(conv(layers.AveragePooling1D(4)(phrases), 48, 3), 48, 3)
+    lines = conv(conv(Patches(2)(conv(in_frequency, 32, 3)), 48, 1), 48, 3)
+    pooled = [layers.GlobalAveragePooling1D()(each) for each in (symbols, phrases, passages, lines)]
+    pooled = layers.Concatenate()([*pooled, layers.GlobalMaxPooling1D()(lines)])
+    hidden = layers.Dense(160, activation="relu")(layers.BatchNormalization(momentum=0.9)(pooled))
+    return layers.Dense(128)(hidden)
+
+
 ARCHITECTURES: dict[str, Callable[[KerasTensor], KerasTensor]] = {
     "cnn": _cnn,
     "product-cnn": _product_cnn,
@@ -133,4 +147,5 @@ ARCHITECTURES: dict[str, Callable[[KerasTensor], KerasTensor]] = {
     "hop-resnet": _hop_resnet,
     "hop-lstm": _hop_lstm,
     "dehop": _dehop,
+    "general-cnn": _general_cnn,
 }

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from iqduel.card import Card
-from iqduel_services.models import dehop, layers  # noqa: F401 - Registers the layers in files.
+from iqduel_services.models import blind, dehop, layers  # noqa: F401 - Registers the layers in files.
 from iqduel_services.models.model import Model
 from iqduel_services.models.version import CARD_FILE, CLASSIFIER_FILE
 
