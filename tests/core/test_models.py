@@ -6,8 +6,10 @@ import pytest
 
 import iqduel
 from iqduel.frames import to_iq, unit_power
+from iqduel.signals.baseband import psk, pulse_train
 from iqduel.signals.hop import Hopper
 from iqduel_services.models import guards
+from iqduel_services.models.blind import BlindFeatures
 from iqduel_services.models.classifiers import ARCHITECTURES, build_classifier
 from iqduel_services.models.dehop import Dehop
 from iqduel_services.models.inference import FastClassifier
@@ -15,6 +17,7 @@ from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier
 from iqduel_services.training.fit import Run
+from iqduel_services.training.novelty import with_distance
 from iqduel_services.training.sources import LabelledFrames
 from support import IQDUEL
 
@@ -88,3 +91,22 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 def test_a_fresh_process_fills_a_store_with_the_bundled_models(tmp_path):
     subprocess.run([*IQDUEL, "init-store", f"--store={tmp_path}"], check=True)
     assert (tmp_path / "hop-cldnn/1/assets.extra/guard/witness.keras").exists()
+
+
+def test_blind_features_do_not_depend_on_the_carrier_phase_and_find_the_clock():
+    symbols = np.random.default_rng(0).choice(psk(4), (1, 352))
+    frame = unit_power(pulse_train(symbols, 1024, 0.35, np.zeros(1)))
+    plain, turned = (BlindFeatures()(to_iq(frame * np.exp(1j * phase))) for phase in (0, 0.7))
+    for one, other in zip(plain, turned, strict=True):
+        assert np.asarray(one) == pytest.approx(np.asarray(other), abs=0.02)
+    clock = np.asarray(plain[0])[0, :, 7]
+    assert clock == pytest.approx(np.cos(2 * np.pi * 352 / 1024 * np.arange(1024)), abs=0.3)
+
+
+def test_what_is_far_from_every_cluster_is_novel_though_no_judge_was_shown_it():
+    rng = np.random.default_rng(0)
+    clusters = np.arange(4000) % 2
+    known = rng.normal(size=(4000, 6)) + 20 * clusters[:, None]
+    novelty = with_distance(guards.build_judge(6, 1), known.astype(np.float32), clusters)
+    assert np.mean(novelty(known) > 0) == pytest.approx(0.02, abs=0.004)
+    assert np.min(novelty(rng.normal(size=(50, 6)) + 10)) > 0

@@ -22,11 +22,19 @@ from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.frozen import frozen
 from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
-from iqduel_services.training.attacked import HARMLESS, OPTIMIZATION, Examples, make_examples
+from iqduel_services.training.attacked import (
+    GRADIENT,
+    HARMLESS,
+    OPTIMIZATION,
+    Examples,
+    make_examples,
+)
+from iqduel_services.training.captured import oddities
 from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy
 from iqduel_services.training.empty_class import empty_class
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.leeway import leeway
+from iqduel_services.training.novelty import with_distance
 from iqduel_services.training.paper import mean_power, train_paper_autoencoders
 from iqduel_services.training.sources import FrameSource
 from iqduel_services.training.witness import starting_witness, train_witness
@@ -63,7 +71,8 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
         thresholds={
             "leeway": leeway(classifier, frozen(witness), source.held_out),
             "empty": empty_class(source.classes, source.held_out),
-        },
+        }
+        | ({"novelty": 0.0} if model.card.lobe_share else {}),
     )
     clean = source.calibration_frames()
     return model.with_card(thresholds=Guard(model).calibrate(classifier, clean))
@@ -108,18 +117,26 @@ class _Trainer:
         return restorer
 
     def novelty(self, examples: Examples, steps: int) -> keras.Model:
-        rng = self._run.rng("unknown signals")
         examples = examples.only(slice(_MAX_NOVELTY_EXAMPLES))
-        unknown = unknown_signals(rng, len(examples.clean) // 2, self._card.frame_length)
-        known = examples.clean, examples.changed
+        rng, count = self._run.rng("unknown signals"), len(examples.clean) // 2
+        if self._card.lobe_share:  # It knows most of what the other models are taught is unknown.
+            unknown = self._source.receive(rng, oddities(rng, count))
+        else:
+            unknown = self._source.receive(
+                rng, unknown_signals(rng, count, self._card.frame_length)
+            )
         measure = Compiled(lambda iq: testify(self._witness, iq).features)
         groups = [
-            in_batches(measure, iq) for iq in (to_iq(self._source.receive(rng, unknown)), *known)
+            in_batches(measure, iq) for iq in (to_iq(unknown), examples.clean, examples.changed)
         ]
         features = np.concatenate(groups)
-        return self._judge(
+        judge = self._judge(
             "novelty", features, np.arange(len(features))[:, None] < len(unknown), steps
         )
+        if not self._card.lobe_share:
+            return judge
+        attacked = examples.classes + len(self._card.classes) * (examples.kinds == GRADIENT)
+        return with_distance(judge, features[len(unknown) :], np.r_[examples.classes, attacked])
 
     def detector(self, restorer: keras.Model, examples: Examples, steps: int) -> keras.Model:
         """Its logit says that an attack has changed the label."""
