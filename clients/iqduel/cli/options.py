@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from iqduel.bursts.front_end import Overrides
+from iqduel.bursts.recorded import DEFAULT_MODEL
 from iqduel.errors import InvalidInput
 from iqduel.files.format import Source
 from iqduel.files.reading import open_file, read
@@ -23,6 +24,15 @@ Model = Annotated[
     str,
     Option(
         "--model", "-m", envvar="IQDUEL_MODEL", help="NAME or NAME@VERSION, from `iqduel models`."
+    ),
+]
+ModelForBursts = Annotated[
+    str | None,
+    Option(
+        "--model",
+        "-m",
+        envvar="IQDUEL_MODEL",
+        help=f"NAME or NAME@VERSION, from `iqduel models`. For bursts, {DEFAULT_MODEL} by default.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -58,6 +58,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     console.print(table)
 
 
+def print_line(cells: Sequence[Any]) -> None:
+    """A row of a table whose other rows are still to come."""
+    print(" ".join(_text(cell).ljust(14) for cell in cells).rstrip(), flush=True)
+
+
 def report(
     facts: Mapping[str, Any], as_json: bool, details: Mapping[str, Any] | None = None
 ) -> None:

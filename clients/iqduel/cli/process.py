@@ -16,9 +16,10 @@ from iqduel.cli import options as opt
 from iqduel.cli.options import Reading, Stack, Tuning, expanded
 from iqduel.cli.printing import note, progress_bar
 from iqduel.cli.service_options import AttackFlags, GuardFlags
-from iqduel.cli.summaries import note_pipe, print_summary
+from iqduel.cli.summaries import note_pipe, print_live, print_summary
 from iqduel.errors import InvalidInput
-from iqduel.pipeline.sources import burst_recording
+from iqduel.files.format import Source
+from iqduel.pipeline.sources import burst_recording, chosen_model
 
 File = Annotated[Path, Argument(help="A recording or a data set.")]
 FileOrPipe = Annotated[
@@ -43,16 +44,16 @@ class FindingsFiles:
 @expanded
 def classify(
     file: File,
-    model: opt.Model,
     reading: Reading,
     tuning: Tuning,
     files: FindingsFiles,
     stack: Stack,
+    model: opt.ModelForBursts = None,
     as_json: opt.Json = False,
 ) -> None:
     """Name the modulation of each frame of a data set, or each burst of a recording."""
     source, outputs = reading.open(file), pipeline.Outputs(**vars(files))
-    outputs.check(source, bursts=bool(burst_recording(source, **tuning.keywords())))
+    model = _checked(source, model, outputs, tuning)
     with stack.open() as duel, progress_bar("classifying") as bar:
         found = pipeline.classify(duel, source, model, outputs, progress=bar, **tuning.keywords())
     print_summary(found, as_json)
@@ -94,29 +95,52 @@ def perturb(
 @expanded
 def screen(
     file: FileOrPipe,
-    model: opt.Model,
     guard: GuardFlags,
     reading: Reading,
     tuning: Tuning,
     files: FindingsFiles,
     stack: Stack,
+    model: opt.ModelForBursts = None,
     output: Annotated[Path | None, _OUTPUT] = None,
+    bursts: Annotated[
+        bool, Option("--bursts", help="With -, print a line for each burst as it ends.")
+    ] = False,
     as_json: opt.Json = False,
 ) -> None:
     """Flag attacked frames or bursts, and restore them."""
     options = guard.keywords()
+    if bursts and tuning.frames:
+        raise InvalidInput("give --bursts or --frames, not both")
+    if bursts and file == _PIPE:
+        if output or files != FindingsFiles():
+            raise InvalidInput("live bursts are printed, and no file is written; redirect them")
+        options |= {"overrides": tuning.keywords()["overrides"], **_raw(reading)}
+        with stack.open() as duel:
+            model = chosen_model(model, bursts=True)
+            live = pipeline.live_bursts(duel, _standard_input(), model, **options)
+            print_live(live, bool(reading.sample_rate), as_json)
+        return
     if pipe := _pipe(file, output, as_json or files != FindingsFiles()):
         burst_recording(None, **tuning.keywords())
-        reader, writer = pipe
+        (reader, writer), model = pipe, chosen_model(model, bursts=False)
         with stack.open() as duel:
             note_pipe(pipeline.screen_pipe(duel, reader, writer, model, **_raw(reading), **options))
         return
     source, outputs = reading.open(file), pipeline.Outputs(output, **vars(files))
-    outputs.check(source, bursts=bool(burst_recording(source, **tuning.keywords())))
+    if bursts and not burst_recording(source, **tuning.keywords()):
+        raise InvalidInput(f"{file} holds separate frames, so it has no bursts to find")
+    model = _checked(source, model, outputs, tuning)
     with stack.open() as duel, progress_bar("screening") as bar:
         options |= tuning.keywords()
         found = pipeline.screen(duel, source, model, outputs, progress=bar, **options)
     print_summary(found, as_json)
+
+
+def _checked(source: Source, model: str | None, outputs: pipeline.Outputs, tuning: Tuning) -> str:
+    """Returns the model to use."""
+    bursts = bool(burst_recording(source, **tuning.keywords()))
+    outputs.check(source, bursts=bursts)
+    return chosen_model(model, bursts=bursts)
 
 
 def _pipe(file: Path, output: Path | None, other_outputs: bool) -> tuple[BinaryIO, BinaryIO] | None:
@@ -125,12 +149,17 @@ def _pipe(file: Path, output: Path | None, other_outputs: bool) -> tuple[BinaryI
         return None
     if file != _PIPE or output not in (None, _PIPE) or other_outputs:
         raise InvalidInput(
-            "a live stream goes from standard input to standard output and nowhere else: use - -o -"
+            "a live stream goes from standard input to standard output and nowhere else: "
+            "use - -o -, or for screen - --bursts"
         )
     if sys.stdout.isatty():
         raise InvalidInput("standard output is a terminal; send the samples to a pipe or a file")
+    return _standard_input(), sys.stdout.buffer
+
+
+def _standard_input() -> BinaryIO:
     # Unbuffered, because a thread that waits on a buffer's lock would hold up the exit.
-    return io.FileIO(0, closefd=False), sys.stdout.buffer
+    return io.FileIO(0, closefd=False)
 
 
 def _raw(reading: Reading) -> dict[str, Any]:

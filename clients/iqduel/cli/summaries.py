@@ -1,11 +1,14 @@
 """Prints what a pipeline returned."""
 
+import sys
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from iqduel.cli.printing import note, print_json, print_table, report
+from iqduel.bursts.judge import Burst
+from iqduel.cli.printing import note, print_json, print_line, print_table, report
 from iqduel.frames import Array
 from iqduel.pipeline import (
     BurstReport,
@@ -20,6 +23,7 @@ _PLACES = {
     True: ("start_s", "duration_s", "offset_hz", "bandwidth_hz", "symbol_rate_hz"),
     False: ("sample_start", "sample_count", "symbol_samples"),
 }
+_ANSWER = "label", "confidence", "verdict", "origin"
 
 
 def print_summary(found: FrameReport | BurstReport, as_json: bool) -> None:
@@ -56,13 +60,28 @@ def note_pipe(passed: PipeReport) -> None:
     note(f"{summary or 'no frames'}; {leftover} leftover samples passed through unchanged")
 
 
+def print_live(bursts: Iterable[Burst], has_rate: bool, as_json: bool) -> None:
+    """A line for each, as it comes."""
+    shown = [*_PLACES[has_rate], *_ANSWER]
+    if not as_json:
+        print_line([name.replace("_", " ") for name in shown])
+    for burst in bursts:
+        row = burst.as_row()
+        if as_json:
+            print_json(row)
+        else:
+            row["start_s"] = f"{burst.start_s or 0:.3f}"
+            print_line([*(row[name] for name in shown), *["ongoing"] * burst.ongoing])
+        sys.stdout.flush()
+
+
 def _print_bursts(found: BurstReport, as_json: bool) -> None:
     rows = [burst.as_row() for burst in found.bursts]
     if as_json:
         facts = {"sample_count": found.sample_count, "sample_rate_hz": found.sample_rate_hz}
         print_json({**facts, "bursts": rows})
     elif rows:
-        shown = [*_PLACES[bool(found.sample_rate_hz)], "label", "confidence", "verdict", "origin"]
+        shown = [*_PLACES[bool(found.sample_rate_hz)], *_ANSWER]
         headings = [name.replace("_", " ") for name in shown]
         print_table(headings, ([row[name] for name in shown] for row in rows))
     else:

@@ -1,6 +1,7 @@
 """A file or a stream, through a service, to a file or a stream: all that the commands do."""
 
 from iqduel.pipeline.files import classify, perturb, screen
+from iqduel.pipeline.live import live_bursts
 from iqduel.pipeline.outputs import Outputs
 from iqduel.pipeline.pipes import perturb_pipe, screen_pipe
 from iqduel.pipeline.reports import (
@@ -21,6 +22,7 @@ __all__ = [
     "PipeReport",
     "ScreenReport",
     "classify",
+    "live_bursts",
     "perturb",
     "perturb_pipe",
     "screen",

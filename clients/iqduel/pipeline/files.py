@@ -19,7 +19,7 @@ from iqduel.pipeline.reports import (
     Progress,
     ScreenReport,
 )
-from iqduel.pipeline.sources import burst_recording, opened
+from iqduel.pipeline.sources import burst_recording, chosen_model, opened
 from iqduel.rpc.duel import Duel
 from iqduel.v1.options import AttackOptions, ScreenOptions
 
@@ -31,7 +31,7 @@ def _quietly(_done: int, _total: int) -> None:
 def classify(
     duel: Duel,
     source: Source | str | Path,
-    model: str,
+    model: str | None = None,
     outputs: Outputs | None = None,
     *,
     frames: bool = False,
@@ -44,6 +44,7 @@ def classify(
         raise InvalidInput("classify changes no samples, so it writes none")
     recording = burst_recording(source, frames, overrides)
     outputs.check(source, bursts=bool(recording))
+    model = chosen_model(model, bursts=bool(recording))
     if recording:
         return by_burst.judge(duel, recording, model, outputs, overrides, progress, {})
     return by_frame.classify(duel, source, model, outputs, progress)
@@ -68,7 +69,7 @@ def perturb(
 def screen(
     duel: Duel,
     source: Source | str | Path,
-    model: str,
+    model: str | None = None,
     outputs: Outputs | None = None,
     *,
     frames: bool = False,
@@ -80,7 +81,7 @@ def screen(
     source, outputs = opened(source), outputs or Outputs()
     recording = burst_recording(source, frames, overrides)
     outputs.check(source, bursts=bool(recording))
-    duel.guarded_card(model)
+    duel.guarded_card(model := chosen_model(model, bursts=bool(recording)))
     if recording:
         return by_burst.judge(duel, recording, model, outputs, overrides, progress, options)
     return by_frame.screen(duel, source, model, outputs, progress, options)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from iqduel.bursts.front_end import Overrides
+from iqduel.bursts.recorded import DEFAULT_MODEL
 from iqduel.errors import InvalidInput
 from iqduel.files.format import Source
 from iqduel.files.reading import open_file
@@ -26,6 +27,15 @@ def burst_recording(
             "offset, bandwidth and symbol rate apply only to the bursts of a recording"
         )
     return None
+
+
+def chosen_model(model: str | None, *, bursts: bool) -> str:
+    """Only bursts have a default, since the front end fits them to any model."""
+    if not (model or bursts):
+        raise InvalidInput(
+            "frames need a model that takes them: give --model, from `iqduel models`"
+        )
+    return model or DEFAULT_MODEL
 
 
 def within_full_scale(options: AttackOptions, stored_as: SampleType) -> AttackOptions:
