@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import iqduel
@@ -29,7 +29,9 @@ def bursts_of(samples, card=BY_LOBE, overrides=None, block=200_000):
     for index, each in enumerate(blocks, 1):
         for part in front_end.push(each, is_last=index == len(blocks)):
             found[part.burst] = part if part.estimate else found[part.burst]
-    return sorted(found.values(), key=lambda part: (part.box.start // 500, part.estimate.offset))
+    return sorted(
+        found.values(), key=lambda part: (round(part.box.start / 500), part.estimate.offset)
+    )
 
 
 def spans(bursts):
@@ -202,3 +204,40 @@ def test_taking_away_the_frames_of_a_burst_leaves_none_of_it(rng, card, count):
     own = samples[tuner.box.start : tuner.box.end]
     own += tuner.up(-tuner.down(own))
     assert np.convolve(np.abs(samples) ** 2, np.ones(200) / 200).max() < 9  # Of 900.
+
+
+PIECES = st.tuples(
+    st.sampled_from(["zeros", "constant", "noise", "tone", "qpsk", "click"]),
+    st.sampled_from([1, 7, 100, 700, 9000, 30_000]),
+    st.sampled_from([1e-3, 1, 30, 1e4]),
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(PIECES, min_size=1, max_size=6), st.sampled_from([BY_SYMBOLS, BY_LOBE, WHOLE_BAND]))
+def test_any_samples_give_finite_frames_inside_the_capture(pieces, card):
+    rng = np.random.default_rng(0)
+    kinds = {
+        "zeros": np.zeros,
+        "constant": np.ones,
+        "noise": lambda count: white_noise(rng, (count,)),
+        "tone": lambda count: tone(0.49, count),
+        "qpsk": lambda count: qpsk(rng, count, 6, -0.2),
+        "click": lambda count: np.arange(count) == 0,
+    }
+    samples = np.concatenate([gain * kinds[kind](count) for kind, count, gain in pieces])
+    with np.errstate(divide="raise", over="raise", invalid="raise"):
+        found = bursts_of(samples, card, block=20_000)
+    for burst in found:
+        assert 0 <= burst.tuner.box.start < burst.tuner.box.end <= len(samples)
+        assert burst.estimate.bandwidth > 0 and np.isfinite(burst.frames).all()
+
+
+def test_bursts_that_are_on_the_air_together_are_each_found(rng):
+    sent = [(int(rng.integers(5_000, 90_000)), lane) for lane in np.arange(-0.4, 0.41, 0.05)]
+    gains = 10 ** (rng.uniform(10, 28, len(sent)) / 20) / 50**0.5
+    placed = [
+        (t, g * qpsk(rng, 40_000, 50, lane)) for (t, lane), g in zip(sent, gains, strict=True)
+    ]
+    found = sorted(bursts_of(in_noise(rng, 140_000, *placed)), key=lambda b: b.estimate.offset)
+    assert spans(found) == pytest.approx(np.array([(t, t + 40_000) for t, _ in sent]), abs=500)

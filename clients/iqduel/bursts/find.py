@@ -140,7 +140,7 @@ class Finder:
         if clear == own and message.is_measured:
             return message.latest
         if self._whole_band:
-            return Signal(clear, clear.centre, clear.width, clear.width)
+            return Signal(clear, clear.centre, clear.width, clear.width, clear.centre)
         slack = own.width / 4 + 4 / max(clear.duration, 1)
         below = ((min(b.high, own.low) + own.low) / 2 for b in around if b.centre < own.low)
         above = ((max(b.low, own.high) + own.high) / 2 for b in around if b.centre > own.high)
@@ -150,6 +150,8 @@ class Finder:
 
 def _touch(a: Box, b: Box, bins: int) -> bool:
     """Whether they are one patch, and not a burst across a longer, weaker signal."""
+    if bins < a.start and a.duration < 32 * bins and a.coincides(b, 2 * bins):
+        return a.band_gap(b) < max(a.width, b.width)  # A short burst's spectrum has notches.
     if a.time_gap(b) > bins // 2 or a.band_gap(b) > 1 / bins:
         return False
     weak, strong = sorted((a, b), key=lambda box: box.power)

@@ -26,6 +26,7 @@ class Occupied(NamedTuple):
     """With `low`, the edges that hold 99% of the power in and around the main lobe."""
     core: float
     """The width of a tone that holds nearly all of the power, or else that of the main lobe."""
+    core_centre: float
 
 
 def excess_spectrum(samples: Array, noise_power: float = 1.0) -> Array:
@@ -41,7 +42,7 @@ def excess_spectrum(samples: Array, noise_power: float = 1.0) -> Array:
 
 def occupied(excess: Array) -> Occupied:
     low, high, power = main_lobe(excess)
-    core = max(high - low, 2.0)
+    core, core_centre = max(high - low, 2.0), (low + high) / 2
     # A carrier can outweigh its sidebands, and one tone of FSK the others.
     rest, reach = excess.copy(), core / 2 + 3
     rest[max(int(low - reach), 0) : int(high + reach) + 1] = 0
@@ -58,7 +59,7 @@ def occupied(excess: Array) -> Occupied:
     first = max(int(centre - lobe), 0)
     lowest, highest = _quantiles(excess[first : int(centre + lobe) + 1], 0.005) + first
     edges = min(lowest, centre - lobe / 2), max(highest, centre + lobe / 2)
-    return Occupied(centre, lobe, *edges, core)
+    return Occupied(centre, lobe, *edges, core, core_centre)
 
 
 def main_lobe(excess: Array) -> tuple[float, float, float]:

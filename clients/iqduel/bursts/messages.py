@@ -41,7 +41,9 @@ class Messages:
 
     def add(self, signal: Signal, around: Sequence[Box]) -> None:
         """`around` is all else that is on the air near that time."""
-        if self.is_spur(signal.box, (b for b in around if b.power > SPLATTER * signal.box.power)):
+        box = signal.box
+        far_stronger = (other for other in around if other.power > SPLATTER * box.power)
+        if self.is_spur(box, far_stronger) or self._is_key_click(box, around):
             return
         pause = self._margin if self._whole_band else min(PAUSE / signal.core, self._max_pause)
         new = Message(next(self._numbers), signal.box, pause, signal)
@@ -76,22 +78,28 @@ class Messages:
             is_beside = box.time_gap(strong) < 2 * margin and strong.band_gap(box) < 0
             if ratio > SPLATTER and is_beside and box.duration < 2 * strong.duration:
                 return True  # The transmitter's oscillator leaks while it starts and stops.
-            if ratio < MUCH_STRONGER or box.outlasts(strong, margin):
+            if ratio < MUCH_STRONGER or box.outlasts(strong, 2 * margin):
                 return False
             is_keyed = box.start > margin or box.end < self._waterfall.sample_count - margin
+            images = (abs((box.centre - k * strong.centre + 0.5) % 1 - 0.5) for k in _IMAGES)
+            is_image = min(images) < box.width / 2 or (ratio > SIDE_LOBE and is_keyed)
+            is_slight = ratio > (SIDE_LOBE if box.power < 8 * box.floor * box.width else SPLATTER)
             return (
                 self._whole_band
-                or (ratio > SIDE_LOBE and strong.band_gap(box) < strong.width)
-                or (ratio > SIDE_LOBE and is_keyed and box.coincides(strong, margin))
-                or box.duration < 2 * self._margin
-                or any(
-                    abs((box.centre - k * strong.centre + 0.5) % 1 - 0.5) < box.width / 2
-                    for k in _IMAGES
-                )
-                or (ratio > SPLATTER and strong.duration < self._max_pause * 2 and is_keyed)
+                or (is_image and box.coincides(strong, margin))
+                or (ratio > SIDE_LOBE and strong.band_gap(box) < strong.width / 2)
+                or (is_slight and is_keyed and strong.duration < 2 * self._max_pause)
             )
 
         return any(map(makes_it, around))
+
+    def _is_key_click(self, box: Box, around: Iterable[Box]) -> bool:
+        return box.duration < self._margin and any(
+            box.start - self._margin / 4 < edge < box.end + self._margin / 4
+            for strong in around
+            if strong.power > MUCH_STRONGER * box.power and strong.duration > 4 * box.duration
+            for edge in (strong.start, strong.end)
+        )
 
     def _are_one(self, old: Message, new: Message, around: Sequence[Box]) -> bool:
         first, second = sorted((old, new), key=lambda message: message.box.start)
@@ -106,6 +114,11 @@ class Messages:
         overlaps = -a.time_gap(b) > min(a.duration, b.duration) / 2
         is_inside = abs(narrow.centre - wide.centre) < wide.width / 2 + 0.25 / self._waterfall.bins
         crosses = overlaps and wide.width > 4 * narrow.width and narrow.duration > 2 * wide.duration
+        if old.latest.is_tone and new.latest.is_tone and a.time_gap(b) > self._margin:
+            apart = abs(old.latest.core_centre - new.latest.core_centre)
+            is_inside = (
+                apart < 2 * max(old.latest.core, new.latest.core) + 0.5 / self._waterfall.bins
+            )
         if self._whole_band or (is_inside and not crosses):
             is_alike = a.is_like(b) or is_speech
             if is_alike or self._whole_band or not overlaps:
@@ -122,8 +135,14 @@ class Messages:
         is_keyed = a.start > self._margin and not (old.reported or new.reported)
         if any(tones) and a.coincides(b, self._margin) and (is_keyed or is_inside):
             return True
+        if old.reported and new.reported:
+            return False
         start = max(a.start, b.start, old.reported, new.reported)
-        if min(a.end, b.end) - start < self._margin or not a.is_like(b, SIDE_LOBE):
+        is_likely = (a.is_like(b, 8) and a.coincides(b, self._margin + a.duration // 8)) or (
+            a.is_like(b, SIDE_LOBE)
+            and all(m.latest.is_tone or m.latest.is_uneven for m in (old, new))
+        )
+        if not is_likely or min(a.end, b.end) - start < self._margin:
             return False
         both = (replace(box, start=start) for box in (a, b))
         return a.band_gap(b) >= 0 and move_together(self._waterfall, *both)

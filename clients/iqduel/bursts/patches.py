@@ -128,14 +128,10 @@ def _marks(level: Array) -> tuple[Array, Array]:
     """Where a patch surely is, and how far one may reach, at several scales."""
     tall = level[:-1] + level[1:]
     near = tall[:, :-1] + tall[:, 1:]
-    seeds, extent = np.zeros((2, *level.shape), bool)
-    seeds[:-1, :-1], above = near > 4 * _SEED, near > 4 * _EXTENT
-    extent[:-1, :-1] = above
-    extent[1:, :-1] |= above
-    extent[:, 1:] |= extent[:, :-1].copy()
+    seeds, extent = _spread(near > 4 * _SEED), _spread(near > 4 * _EXTENT)
 
     clipped, width = np.minimum(level, _BROAD_CLIP), level.shape[1]
-    clipped[level > 3 * _BROAD_CLIP] = 2  # Or a strong signal would mark all around it.
+    clipped[seeds] = 1.2  # Or strong signals would mark all that is around and between them.
     for rows, columns, *limits in _BROAD:
         shape = len(level) // rows, rows, width // columns, columns
         sums: Array = clipped[: shape[0] * rows].reshape(shape[0], rows, width)
@@ -145,6 +141,15 @@ def _marks(level: Array) -> tuple[Array, Array]:
             down, across = np.nonzero(sums > limit * rows * columns)
             marks[: shape[0] * rows].reshape(shape)[down, :, across] = True
     return seeds, extent
+
+
+def _spread(corners: Array) -> Array:
+    """From a mark on each square of four cells, to a mark on each cell."""
+    marks = np.zeros(np.add(corners.shape, 1), bool)
+    marks[:-1, :-1] = corners
+    marks[1:, :-1] |= corners
+    marks[:, 1:] |= marks[:, :-1].copy()
+    return marks
 
 
 def _busy_rows(seeds: Array, extent: Array) -> Array:

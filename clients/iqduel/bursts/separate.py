@@ -14,13 +14,15 @@ from iqduel.frames import Array
 
 PAUSE = 20
 """The longest pause inside a message, over its bandwidth: about 16 of its shortest pulses."""
-_FAINTEST = 0.4
-"""The least signal-to-noise ratio, in the band of its patch."""
+_FAINTEST, _MIN_SNR = 0.4, 1.5
+"""The least signal-to-noise ratio in the band of its patch, and in its own."""
 _CLICK_SAMPLES = 16
-_VALLEY_DEPTH = 5.0
+_VALLEY_DEPTH, _VALLEYS_TRIED = 5.0, 4
+_MIN_CHANNEL_BINS = 140
+"""With fewer symbols than this, a valley may be chance."""
 _GUARD_BAND = 0.15
 """Of a channel. A narrower valley may be the empty centre of OFDM."""
-_MAX_DEPTH = 5
+_MAX_DEPTH = 8
 
 
 def separate(
@@ -29,17 +31,24 @@ def separate(
     """`around` is the other patches, which are looked at by themselves."""
     whole = View.of(waterfall, box)
     drowning = [other for other in around if other.drowns(box)]
-    for span in _spans(whole, drowning):
+    for span in (spans := _spans(whole, drowning)):
         view = whole.cropped(*span)
         if over := [other for other in drowning if other.time_gap(view.box) < 0]:
             weak = View.of(waterfall, view.box.clear_of(over)).signal()
-            if weak.box.power > _FAINTEST * box.floor * box.width:
+            if _stands_out(weak) and weak.box.power > _FAINTEST * box.floor * box.width:
                 yield weak._replace(box=weak.box.during(view.box.start, view.box.end))
         elif depth < _MAX_DEPTH and (halves := _channels(waterfall, view)):
+            # The weaker may go on where the two together were taken to end.
+            start = box.start if span == spans[0] else view.box.start
+            end = box.end if span == spans[-1] else view.box.end
             for each in halves:
-                yield from separate(waterfall, each, (), depth + 1)
-        elif not _is_click(view):
-            yield view.signal()
+                yield from separate(waterfall, each.during(start, end), (), depth + 1)
+        elif not _is_click(view) and _stands_out(signal := view.signal()):
+            yield signal
+
+
+def _stands_out(signal: Signal) -> bool:
+    return signal.box.power > _MIN_SNR * signal.box.floor * signal.core
 
 
 def _is_click(view: View) -> bool:
@@ -76,9 +85,9 @@ def _spans(view: View, drowning: Sequence[Box]) -> list[tuple[int, int]]:
 
 
 def _channels(waterfall: Waterfall, view: View) -> list[Box]:
-    """The two sides of the deepest valley in its spectrum, if they are two signals."""
+    """The two sides of a deep valley in its spectrum, if they are two signals."""
     excess = view.excess
-    if len(excess) < 4 * LINE_BINS:
+    if len(excess) < 2 * _MIN_CHANNEL_BINS:
         return []
     low, high, _ = main_lobe(excess)
     size = max(int(min(len(excess) / 64, (high - low) / 24)), 9)
@@ -86,30 +95,31 @@ def _channels(waterfall: Waterfall, view: View) -> list[Box]:
     sides = np.maximum.accumulate(broad), np.maximum.accumulate(broad[::-1])[::-1]
     lower, top = np.minimum(*sides), broad.max()
     depth = np.where(lower > top / 300, lower, 0) / (np.maximum(fine, 0) + 0.6)
-    if depth[valley := int(depth[LINE_BINS:-LINE_BINS].argmax()) + LINE_BINS] < _VALLEY_DEPTH:
-        return []
-    (a, b, _), (c, d, _) = main_lobe(excess[:valley]), main_lobe(excess[valley:])
-    lobes = (a, b), (valley + c, valley + d)
+    depth[:LINE_BINS] = depth[-LINE_BINS:] = 0
+    valleys = (a + int(depth[a:b].argmax()) for a, b in _runs(depth > _VALLEY_DEPTH).tolist())
+    for valley in sorted(valleys, key=lambda at: -depth[at])[:_VALLEYS_TRIED]:
+        if _parts_two(waterfall, view, broad, valley):
+            border = view.frequency(valley)
+            return [replace(view.box, high=border), replace(view.box, low=border)]
+    return []
+
+
+def _parts_two(waterfall: Waterfall, view: View, spectrum: Array, valley: int) -> bool:
+    (a, b, _), (c, d, _) = main_lobe(view.excess[:valley]), main_lobe(view.excess[valley:])
     narrower, gap = min(b - a, d - c), valley + c - b
-    if (
-        narrower < 2 * LINE_BINS
-        or gap < _GUARD_BAND * narrower + 12
-        or _is_side_lobe(broad, *lobes)
-    ):
-        return []
+    if narrower < _MIN_CHANNEL_BINS or gap < _GUARD_BAND * narrower + 12:
+        return False
+    centres = (a + b) / 2, valley + (c + d) / 2
+    bands = (a - (b - a) / 4, valley), (valley, valley + d + (d - c) / 4)
     one, other = (
-        replace(view.box, low=view.frequency(low), high=view.frequency(high))
-        for low, high in ((a - (b - a) / 4, valley), (valley, valley + d + (d - c) / 4))
+        replace(view.box, low=view.frequency(low), high=view.frequency(high)) for low, high in bands
     )
-    if move_together(waterfall, one, other):
-        return []
-    border = view.frequency(valley)
-    return [replace(view.box, high=border), replace(view.box, low=border)]
+    return not (_is_side_lobe(spectrum, *centres) or move_together(waterfall, one, other))
 
 
-def _is_side_lobe(spectrum: Array, *lobes: tuple[float, float]) -> bool:
+def _is_side_lobe(spectrum: Array, *centres: float) -> bool:
     """Whether the weaker is far weaker, and has a twin on the other side of the stronger."""
-    weak, strong = sorted((round((a + b) / 2) for a, b in lobes), key=lambda at: spectrum[at])
+    weak, strong = sorted((int(at) for at in centres), key=lambda at: spectrum[at])
     mirror = np.clip(2 * strong - weak, 0, len(spectrum) - 1)
     return bool(spectrum[strong] / 10 > spectrum[weak] and spectrum[mirror] > spectrum[weak] / 4)
 

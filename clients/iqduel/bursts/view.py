@@ -27,6 +27,7 @@ class Signal(NamedTuple):
     """The width of its main lobe."""
     core: float
     """The width of a tone that holds nearly all of its power, or else that of the main lobe."""
+    core_centre: float
     is_uneven: bool = False
     """Whether its level swells and fades, as that of speech does."""
 
@@ -78,7 +79,8 @@ class View:
         spells = int(band.lobe / _SLOW_SYMBOLS)
         slow = self.power[: len(self.power) // max(spells, 1) * spells]
         is_uneven = spells > 3 and _varies(slow.reshape(spells, -1).mean(axis=1))
-        return Signal(replace(box, low=low, high=high, power=power), centre, lobe, core, is_uneven)
+        box = replace(box, low=low, high=high, power=power)
+        return Signal(box, centre, lobe, core, self.frequency(band.core_centre), is_uneven)
 
 
 def move_together(waterfall: Waterfall, one: Box, other: Box) -> bool:
