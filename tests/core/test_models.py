@@ -17,7 +17,6 @@ from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.classifier import train_classifier
 from iqduel_services.training.fit import Run
-from iqduel_services.training.novelty import with_distance
 from iqduel_services.training.sources import LabelledFrames
 from support import IQDUEL
 
@@ -101,12 +100,3 @@ def test_blind_features_do_not_depend_on_the_carrier_phase_and_find_the_clock():
         assert np.asarray(one) == pytest.approx(np.asarray(other), abs=0.02)
     clock = np.asarray(plain[0])[0, :, 7]
     assert clock == pytest.approx(np.cos(2 * np.pi * 352 / 1024 * np.arange(1024)), abs=0.3)
-
-
-def test_what_is_far_from_every_cluster_is_novel_though_no_judge_was_shown_it():
-    rng = np.random.default_rng(0)
-    clusters = np.arange(4000) % 2
-    known = rng.normal(size=(4000, 6)) + 20 * clusters[:, None]
-    novelty = with_distance(guards.build_judge(6, 1), known.astype(np.float32), clusters)
-    assert np.mean(novelty(known) > 0) == pytest.approx(0.02, abs=0.004)
-    assert np.min(novelty(rng.normal(size=(50, 6)) + 10)) > 0

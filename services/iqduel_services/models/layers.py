@@ -70,11 +70,3 @@ class Magnitudes(keras.layers.Layer):
     def call(self, steps: tf.Tensor) -> tf.Tensor:
         real, imaginary = ops.split(ops.square(steps), 2, axis=2)
         return ops.sqrt(real + imaginary + 1e-3)
-
-
-@keras.saving.register_keras_serializable("iqduel")
-class NearestCluster(keras.layers.Layer):
-    """From whitened offsets `[batch, clusters, dimensions]`, the log of the least square length."""
-
-    def call(self, offsets: tf.Tensor) -> tf.Tensor:
-        return ops.log(ops.min(ops.sum(ops.square(offsets), axis=2), axis=1, keepdims=True) + 1e-6)

@@ -23,7 +23,6 @@ from iqduel_services.models.frozen import frozen
 from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
 from iqduel_services.training.attacked import (
-    GRADIENT,
     HARMLESS,
     OPTIMIZATION,
     Examples,
@@ -34,7 +33,6 @@ from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy
 from iqduel_services.training.empty_class import empty_class
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.leeway import leeway
-from iqduel_services.training.novelty import with_distance
 from iqduel_services.training.paper import mean_power, train_paper_autoencoders
 from iqduel_services.training.sources import FrameSource
 from iqduel_services.training.witness import starting_witness, train_witness
@@ -71,8 +69,7 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
         thresholds={
             "leeway": leeway(classifier, frozen(witness), source.held_out),
             "empty": empty_class(source.classes, source.held_out),
-        }
-        | ({"novelty": 0.0} if model.card.lobe_share else {}),
+        },
     )
     clean = source.calibration_frames()
     return model.with_card(thresholds=Guard(model).calibrate(classifier, clean))
@@ -130,13 +127,9 @@ class _Trainer:
             in_batches(measure, iq) for iq in (to_iq(unknown), examples.clean, examples.changed)
         ]
         features = np.concatenate(groups)
-        judge = self._judge(
+        return self._judge(
             "novelty", features, np.arange(len(features))[:, None] < len(unknown), steps
         )
-        if not self._card.lobe_share:
-            return judge
-        attacked = examples.classes + len(self._card.classes) * (examples.kinds == GRADIENT)
-        return with_distance(judge, features[len(unknown) :], np.r_[examples.classes, attacked])
 
     def detector(self, restorer: keras.Model, examples: Examples, steps: int) -> keras.Model:
         """Its logit says that an attack has changed the label."""
