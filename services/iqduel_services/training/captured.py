@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from iqduel.bursts.front_end import FrontEnd, Overrides
+from iqduel.bursts.measure import LINE_BINS
 from iqduel.card import Card
 from iqduel.frames import Array, Frames, from_iq, power, to_iq, unit_power
 from iqduel.signals import general
@@ -105,6 +106,9 @@ def _delivered(
     for burst in sent:
         own = (p for p in parts if 0 < p.box.start + p.box.duration / 2 - burst.start < burst.count)
         part = max(own, key=lambda p: p.box.power * p.box.duration, default=None)
-        if part and len(part.frames) and part.box.duration > burst.count / 4:
-            heard = part.frames[power(part.frames) > 0.2 * power(part.frames).max()]  # No pauses.
-            yield burst, unit_power(rng.permutation(heard)[:_FRAMES_A_BURST])
+        if not (part and len(part.frames) and part.box.duration > burst.count / 4):
+            continue
+        if burst.label == "AM" and part.box.area < 2 * LINE_BINS:  # Only its carrier was found.
+            continue
+        heard = part.frames[power(part.frames) > 0.2 * power(part.frames).max()]  # No pauses.
+        yield burst, unit_power(rng.permutation(heard)[:_FRAMES_A_BURST])
