@@ -49,7 +49,7 @@ class Messages:
         new = Message(next(self._numbers), signal.box, pause, signal)
         while old := next((m for m in self.open if self._are_one(m, new, around)), None):
             self.open.remove(old)
-            first = min(old, new, key=lambda message: message.number)
+            first = min(old, new, key=lambda message: (not message.reported, message.number))
             patience = min(old.patience, new.patience)
             reported = max(old.reported, new.reported)
             is_measured = new.is_measured and old.reported >= old.box.end
@@ -104,7 +104,7 @@ class Messages:
     def _are_one(self, old: Message, new: Message, around: Sequence[Box]) -> bool:
         first, second = sorted((old, new), key=lambda message: message.box.start)
         a, b = first.box, second.box
-        if a.time_gap(b) > 2 * self._max_pause:
+        if a.time_gap(b) > 2 * self._max_pause or (old.reported and new.reported):
             return False
         is_speech = old.latest.is_uneven and new.latest.is_uneven and a.band_gap(b) < 0
         patience = self._breath(a.union(b)) if is_speech else min(old.patience, new.patience)
@@ -135,8 +135,6 @@ class Messages:
         is_keyed = a.start > self._margin and not (old.reported or new.reported)
         if any(tones) and a.coincides(b, self._margin) and (is_keyed or is_inside):
             return True
-        if old.reported and new.reported:
-            return False
         start = max(a.start, b.start, old.reported, new.reported)
         is_likely = (a.is_like(b, 8) and a.coincides(b, self._margin + a.duration // 8)) or (
             a.is_like(b, SIDE_LOBE)
