@@ -241,3 +241,10 @@ def test_bursts_that_are_on_the_air_together_are_each_found(rng):
     ]
     found = sorted(bursts_of(in_noise(rng, 140_000, *placed)), key=lambda b: b.estimate.offset)
     assert spans(found) == pytest.approx(np.array([(t, t + 40_000) for t, _ in sent]), abs=500)
+
+
+def test_weak_bursts_are_found_beside_a_strong_signal_that_never_ends(rng):
+    starts = np.arange(100_000, 2_900_000, 170_000)
+    weak = [(start, 1.5 * qpsk(rng, 5000, 20, -0.1)) for start in starts]
+    _, *found = bursts_of(in_noise(rng, 3_000_000, (0, 80 * qpsk(rng, 3_000_000, 12, 0.3)), *weak))
+    assert spans(found)[:, 0] == pytest.approx(starts, abs=100)

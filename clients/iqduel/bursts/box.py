@@ -22,6 +22,8 @@ class Box:
     """Its mean, less the noise."""
     floor: float
     """The noise density there, as the power that it would have over the whole band."""
+    is_steady: bool = False
+    """Whether it has lasted through a whole block, so that it is no burst that splatters."""
 
     @property
     def duration(self) -> int:
@@ -64,7 +66,7 @@ class Box:
         is_brief = self.duration < other.duration / 3
         return self.time_gap(other) < 0 and (
             (lies_over and (is_brief or self.power * shared / self.width > other.power))
-            or (is_brief and self.power > SIDE_LOBE * other.power)
+            or (is_brief and not self.is_steady and self.power > SIDE_LOBE * other.power)
         )
 
     def during(self, start: int, end: int) -> Box:
@@ -75,7 +77,8 @@ class Box:
         energy = self.power * self.duration + other.power * other.duration
         active = max(min(self.duration + other.duration, end - start), 1)
         band = min(self.low, other.low), max(self.high, other.high)
-        return Box(start, end, *band, energy / active, min(self.floor, other.floor))
+        floor, is_steady = min(self.floor, other.floor), self.is_steady or other.is_steady
+        return Box(start, end, *band, energy / active, floor, is_steady)
 
     def clear_of(self, others: Iterable[Box]) -> Box:
         """Its longest stretch that none of `others` overlaps, or all of it if that is too short."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iqduel.bursts.background import TILE_ROWS
-from iqduel.bursts.box import MUCH_STRONGER, Box
+from iqduel.bursts.box import MUCH_STRONGER, SIDE_LOBE, Box
 from iqduel.bursts.messages import Message, Messages
 from iqduel.bursts.patches import PatchFinder
 from iqduel.bursts.separate import separate
@@ -155,6 +155,8 @@ def _touch(a: Box, b: Box, bins: int) -> bool:
     if a.time_gap(b) > bins // 2 or a.band_gap(b) > 1 / bins:
         return False
     weak, strong = sorted((a, b), key=lambda box: box.power)
+    if strong.power > SIDE_LOBE * weak.power and weak.width > 2 * strong.width:
+        return False  # A key click would make the patch as wide as itself.
     stands_out = strong.power > MUCH_STRONGER * weak.power or (
         strong.power > 2 * weak.power and strong.width > 3 * weak.width
     )

@@ -6,12 +6,11 @@ from itertools import count
 
 from iqduel.bursts.box import MUCH_STRONGER, SIDE_LOBE, SPLATTER, Box
 from iqduel.bursts.separate import PAUSE
+from iqduel.bursts.spurs import is_key_click_of, is_spur_of
 from iqduel.bursts.view import Signal, move_together
 from iqduel.bursts.waterfall import Waterfall
 
-_IMAGES = (-1, -3, 5)
-"""The multiples of its frequency at which I/Q imbalance and clipping repeat a signal."""
-_NEAR_WIDTHS = 12
+_NEAR_WIDTHS, _NEAR_BINS = 12, 2000
 _SPEECH_PAUSE = 500
 """Over the bandwidth: a fifth of a second for a voice."""
 
@@ -42,8 +41,12 @@ class Messages:
     def add(self, signal: Signal, around: Sequence[Box]) -> None:
         """`around` is all else that is on the air near that time."""
         box = signal.box
-        far_stronger = (other for other in around if other.power > SPLATTER * box.power)
-        if self.is_spur(box, far_stronger) or self._is_key_click(box, around):
+        # A sideband is far weaker than its carrier too, so only the plainest spurs go at once.
+        if any(
+            is_key_click_of(box, other, self._margin)
+            or (other.power > SPLATTER * box.power and is_spur_of(box, other, self._margin))
+            for other in around
+        ):
             return
         pause = self._margin if self._whole_band else min(PAUSE / signal.core, self._max_pause)
         new = Message(next(self._numbers), signal.box, pause, signal)
@@ -71,34 +74,14 @@ class Messages:
         return now > limit and not any(map(may_join, coming))
 
     def is_spur(self, box: Box, around: Iterable[Box]) -> bool:
-        """Whether it is only a product of a stronger signal."""
-
-        def makes_it(strong: Box) -> bool:
-            ratio, margin = strong.power / box.power, self._margin + strong.duration // 50
-            is_beside = box.time_gap(strong) < 2 * margin and strong.band_gap(box) < 0
-            if ratio > SPLATTER and is_beside and box.duration < 2 * strong.duration:
-                return True  # The transmitter's oscillator leaks while it starts and stops.
-            if ratio < MUCH_STRONGER or box.outlasts(strong, 2 * margin):
-                return False
-            is_keyed = box.start > margin or box.end < self._waterfall.sample_count - margin
-            images = (abs((box.centre - k * strong.centre + 0.5) % 1 - 0.5) for k in _IMAGES)
-            is_image = min(images) < box.width / 2 or (ratio > SIDE_LOBE and is_keyed)
-            is_slight = ratio > (SIDE_LOBE if box.power < 8 * box.floor * box.width else SPLATTER)
-            return (
+        return any(
+            is_spur_of(box, other, self._margin)
+            or (
                 self._whole_band
-                or (is_image and box.coincides(strong, margin))
-                or (ratio > SIDE_LOBE and strong.band_gap(box) < strong.width / 2)
-                or (is_slight and is_keyed and strong.duration < 2 * self._max_pause)
+                and other.power > MUCH_STRONGER * box.power
+                and not box.outlasts(other, 2 * self._margin)
             )
-
-        return any(map(makes_it, around))
-
-    def _is_key_click(self, box: Box, around: Iterable[Box]) -> bool:
-        return box.duration < self._margin and any(
-            box.start - self._margin / 4 < edge < box.end + self._margin / 4
-            for strong in around
-            if strong.power > MUCH_STRONGER * box.power and strong.duration > 4 * box.duration
-            for edge in (strong.start, strong.end)
+            for other in around
         )
 
     def _are_one(self, old: Message, new: Message, around: Sequence[Box]) -> bool:
@@ -160,5 +143,6 @@ class Messages:
 
 
 def _near(a: Box, b: Box) -> bool:
-    area = min(a.duration, b.duration)
-    return a.band_gap(b) < _NEAR_WIDTHS * max(a.width, b.width) + 2000 / max(area, 1)
+    """In frequency. A bare tone has no width to go by, so its duration counts too."""
+    shorter = max(min(a.duration, b.duration), 1)
+    return a.band_gap(b) < _NEAR_WIDTHS * max(a.width, b.width) + _NEAR_BINS / shorter

@@ -1,6 +1,7 @@
 """Finds where one block of a waterfall stands above its background."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -23,6 +24,14 @@ _MIN_WEAK_CELLS = 12
 _DC_HUMP = 30.0
 
 
+class _Patch(NamedTuple):
+    rows: tuple[int, int]
+    bins: tuple[int, int]
+    power: float
+    floor: float
+    is_steady: bool
+
+
 class PatchFinder:
     """Works on cells of two rows by two bins."""
 
@@ -41,18 +50,14 @@ class PatchFinder:
         least = (self._adc_step / (self._unit or 1)) ** 2
         if not (background := self._background.estimate(power, least, is_modulated)):
             return []
-        found = self._steady(background, len(power)) + self._passing(power, background)
+        patches = *self._steady(background, len(power)), *self._passing(power, background)
+        return [self._box(patch, start) for patch in patches]
 
-        def box(rows: slice, bins: slice, excess: float, floor: float) -> Box:
-            times = (
-                max(start + int((row - 0.5) * self._hop), 0) for row in (rows.start, rows.stop)
-            )
-            band = ((edge - 0.5) / self._bins - 0.5 for edge in (bins.start, bins.stop))
-            first, last = times
-            low, high = band
-            return Box(first, last, low, high, *(self._unit**2 * float(p) for p in (excess, floor)))
-
-        return [box(*each) for each in found]
+    def _box(self, patch: _Patch, start: int) -> Box:
+        first, stop = (max(start + int((row - 0.5) * self._hop), 0) for row in patch.rows)
+        low, high = ((edge - 0.5) / self._bins - 0.5 for edge in patch.bins)
+        power, floor = (self._unit**2 * float(each) for each in (patch.power, patch.floor))
+        return Box(first, stop, low, high, power, floor, patch.is_steady)
 
     def _bridge_dc(self, power: Array, dc_power: float) -> None:
         """The offset drifts, and has a hump of noise around it. Neither is a signal."""
@@ -65,22 +70,18 @@ class PatchFinder:
         allowed = 4 * hump + dc_power * self._bins
         own[...] = np.where(own > beside + allowed, own, np.minimum(own, beside))
 
-    def _steady(self, background: Background, rows: int) -> list[tuple[slice, slice, float, float]]:
+    def _steady(self, background: Background, rows: int) -> Iterator[_Patch]:
         floor, steady, _ = background
         level = steady / floor
         runs, _ = scipy.ndimage.label(level > _STEADY_EXTENT)
         is_large = np.bincount(runs, level - 1)[runs] > _STEADY_EXCESS
         seeds = (is_large & (level > _STEADY_SEED + 8 / rows**0.5)) | self._was_steady
         self._was_steady = np.isin(runs, runs[seeds & (runs > 0)])
-        places = scipy.ndimage.find_objects(scipy.ndimage.label(self._was_steady)[0])
-        return [
-            (slice(0, rows), bins, (steady - floor)[bins].sum() / self._bins, floor[bins].mean())
-            for (bins,) in places
-        ]
+        for (bins,) in scipy.ndimage.find_objects(scipy.ndimage.label(self._was_steady)[0]):
+            power = (steady - floor)[bins].sum() / self._bins
+            yield _Patch((0, rows), (bins.start, bins.stop), power, floor[bins].mean(), True)
 
-    def _passing(
-        self, power: Array, background: Background
-    ) -> list[tuple[slice, slice, float, float]]:
+    def _passing(self, power: Array, background: Background) -> Iterator[_Patch]:
         power = np.pad(power, ((0, 1), (0, 0)), "edge") if len(power) % 2 else power
         pairs = power[::2] + power[1::2]
         under = (background.steady[::2] + background.steady[1::2]) / 2
@@ -91,14 +92,14 @@ class PatchFinder:
         ceiling = np.maximum(_DYNAMIC_RANGE / _EXTENT * cells.max(axis=1, keepdims=True), 1)
         seeds, extent = _marks(cells / ceiling)
 
-        found = []
         for (rows,) in scipy.ndimage.find_objects(_busy_rows(seeds, extent)):
             for down, across in _places(cells, seeds, extent[rows], rows.start, 0):
-                excess = (cells[down, across].mean(axis=0) - 1) @ under[across] * 2 / self._bins
+                levels = cells[down, across].mean(axis=0) - 1
+                excess = levels @ under[across] * 2 / self._bins
+                across = _without_splatter(across, levels)  # noqa: PLW2901
                 floor = under[across].mean() * background.gain[tile[down.start]]
-                doubled = (slice(2 * s.start, 2 * s.stop) for s in (down, across))
-                found.append((next(doubled), next(doubled), max(excess, 1e-6 * floor), floor))
-        return found
+                times, band = ((2 * part.start, 2 * part.stop) for part in (down, across))
+                yield _Patch(times, band, max(excess, 1e-6 * floor), floor, False)
 
 
 def _places(
@@ -118,6 +119,12 @@ def _places(
             continue
         for rows in (is_strong, ~is_strong):
             yield from _places(cells, seeds, own & rows[:, None], place[0].start, place[1].start)
+
+
+def _without_splatter(columns: slice, levels: Array) -> slice:
+    kept = np.flatnonzero(levels >= min(_DYNAMIC_RANGE * levels.max(), levels.max()))
+    first, stop = max(kept[0] - 1, 0), min(kept[-1] + 2, len(levels))
+    return _moved(slice(int(first), int(stop)), columns.start)
 
 
 def _moved(part: slice, by: int) -> slice:

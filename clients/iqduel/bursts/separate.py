@@ -13,7 +13,7 @@ from iqduel.bursts.waterfall import Waterfall
 from iqduel.frames import Array
 
 PAUSE = 20
-"""The longest pause inside a message, over its bandwidth: about 16 of its shortest pulses."""
+"""The longest pause inside a message, over its bandwidth: about 14 of its shortest pulses."""
 _FAINTEST, _MIN_SNR = 0.4, 1.5
 """The least signal-to-noise ratio in the band of its patch, and in its own."""
 _CLICK_SAMPLES = 16
