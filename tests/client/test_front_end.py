@@ -117,8 +117,8 @@ def test_a_tone_without_noise_is_found(silence):
     assert burst.box.duration == pytest.approx(100_000, abs=300)
 
 
-@pytest.mark.parametrize(("symbol_samples", "weaker_db"), [(12, 0), (12, 15), (300, 0), (300, 6)])
-@pytest.mark.parametrize("delay", [0, 30_000])
+@pytest.mark.parametrize("symbol_samples", [12, 300])
+@pytest.mark.parametrize(("delay", "weaker_db"), [(0, 0), (0, 8), (30_000, 0), (30_000, 15)])
 def test_adjacent_channels_are_two_bursts(rng, symbol_samples, weaker_db, delay):
     spacing, gain = 1.4 / symbol_samples, (1000 / symbol_samples) ** 0.5
     one, other = (qpsk(rng, 120_000, symbol_samples, 0.1 + k * spacing) for k in (0, 1))
@@ -248,3 +248,11 @@ def test_weak_bursts_are_found_beside_a_strong_signal_that_never_ends(rng):
     weak = [(start, 1.5 * qpsk(rng, 5000, 20, -0.1)) for start in starts]
     _, *found = bursts_of(in_noise(rng, 3_000_000, (0, 80 * qpsk(rng, 3_000_000, 12, 0.3)), *weak))
     assert spans(found)[:, 0] == pytest.approx(starts, abs=100)
+
+
+def test_noise_of_less_than_one_adc_step_holds_no_bursts(rng):
+    samples = 0.3 * in_noise(rng, 400_000, (200_000, 100 * qpsk(rng, 9000, 20, 0.1)))
+    samples *= 1 + 0.4 * (np.arange(400_000) % 20_000 < 1500)
+    assert spans(bursts_of(samples.round() / 128)) == pytest.approx(
+        np.array([[200e3, 209e3]]), abs=50
+    )

@@ -23,7 +23,7 @@ class Box:
     floor: float
     """The noise density there, as the power that it would have over the whole band."""
     is_steady: bool = False
-    """Whether it has lasted through a whole block, so that it is no burst that splatters."""
+    """Whether it has gone on for so long that it is no burst, with edges that splatter."""
 
     @property
     def duration(self) -> int:

@@ -39,14 +39,13 @@ class Part:
 class Finder:
     """Each part must be cut out of `waterfall` before the next block is pushed."""
 
-    def __init__(self, sample_rate_hz: float | None, adc_step: float, *, whole_band: bool) -> None:
-        """`adc_step` is 0 for samples that were not stored as integers."""
+    def __init__(self, sample_rate_hz: float | None, *, whole_band: bool) -> None:
         rate = sample_rate_hz or _USUAL_RATE_HZ
         self.waterfall = Waterfall(int(np.clip(2 ** round(np.log2(rate / 200)), 64, 512)))
         self.min_block = 2 * TILE_ROWS * self.waterfall.hop
         self._part = int(np.clip(_PART_S * rate, 4 * self.min_block, _PART_SAMPLES))
         max_pause = min(round(_MAX_PAUSE_S * rate), self._part // 2)
-        self._patches, self._whole_band = PatchFinder(self.waterfall.bins, adc_step), whole_band
+        self._patches, self._whole_band = PatchFinder(self.waterfall.bins), whole_band
         self._messages = Messages(self.waterfall, max_pause, whole_band=whole_band)
         self._coming: list[Box] = []
         self._past: list[Box] = []
@@ -60,7 +59,7 @@ class Finder:
         start = waterfall.rows * waterfall.hop
         sizes = waterfall.extend(samples, is_last=is_last)
         now = waterfall.sample_count if is_last else (waterfall.rows - 1) * waterfall.hop
-        found = self._patches.find(sizes, start, waterfall.dc, _is_modulated(samples, waterfall.dc))
+        found = self._patches.find(sizes, start, samples, waterfall.dc)
         ended = self._track(found, now, is_last)
 
         self._past += ended
@@ -161,9 +160,3 @@ def _touch(a: Box, b: Box, bins: int) -> bool:
         strong.power > 2 * weak.power and strong.width > 3 * weak.width
     )
     return not (stands_out and weak.outlasts(strong, TILE_ROWS * bins // 2))
-
-
-def _is_modulated(samples: Array, dc: complex) -> bool:
-    """Whether the envelope is steadier than that of noise."""
-    sizes = np.abs(samples[:: len(samples) // 2048 + 1] - dc).astype(float)
-    return len(sizes) > 0 and bool(np.mean(sizes**4) < 1.8 * np.mean(sizes**2) ** 2)

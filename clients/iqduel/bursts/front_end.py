@@ -74,7 +74,6 @@ class FrontEnd:
         card: Card,
         overrides: Overrides,
         sample_rate_hz: float | None,
-        adc_step: float = 0,
         origin: int = 0,
     ) -> None:
         self._card, self._origin, self._sample_rate_hz = card, origin, sample_rate_hz
@@ -82,7 +81,7 @@ class FrontEnd:
         self._band_rate = _band_rate(card, sample_rate_hz) if card.takes_whole_band else None
         if self._band_rate and (self._bandwidth or self._symbol_rate):
             raise InvalidInput("this model takes the whole band, so only an offset can be given")
-        self._finder = Finder(sample_rate_hz, adc_step, whole_band=card.takes_whole_band)
+        self._finder = Finder(sample_rate_hz, whole_band=card.takes_whole_band)
         self.min_block = self._finder.min_block
 
     def push(self, samples: Array, *, is_last: bool = False) -> list[Tuned]:
@@ -150,10 +149,9 @@ def tuned_parts(
     advance: Callable[[int], None] = lambda _samples: None,
 ) -> Iterator[list[Tuned]]:
     """The parts that each block of a recording completes."""
-    rate, step = recording.sample_rate_hz, recording.layout.sample_type.step
     with recording.open() as file:
         for capture in recording.captures:
-            front_end = FrontEnd(card, overrides, rate, step, capture.start)
+            front_end = FrontEnd(card, overrides, recording.sample_rate_hz, capture.start)
             edges = np.linspace(capture.start, capture.stop, len(capture) // BLOCK_SAMPLES + 2)
             for start, end in pairwise(edges.astype(int).tolist()):
                 samples = recording.layout.read(file, start, end - start)

@@ -7,7 +7,7 @@ from itertools import count
 from iqduel.bursts.box import MUCH_STRONGER, SIDE_LOBE, SPLATTER, Box
 from iqduel.bursts.separate import PAUSE
 from iqduel.bursts.spurs import is_key_click_of, is_spur_of
-from iqduel.bursts.view import Signal, move_together
+from iqduel.bursts.view import Signal, kinship
 from iqduel.bursts.waterfall import Waterfall
 
 _NEAR_WIDTHS, _NEAR_BINS = 12, 2000
@@ -126,7 +126,7 @@ class Messages:
         if not is_likely or min(a.end, b.end) - start < self._margin:
             return False
         both = (replace(box, start=start) for box in (a, b))
-        return a.band_gap(b) >= 0 and move_together(self._waterfall, *both)
+        return a.band_gap(b) >= 0 and kinship(self._waterfall, *both) >= 1
 
     def _breath(self, box: Box) -> float:
         return min(_SPEECH_PAUSE / box.width, self._max_pause)

@@ -8,6 +8,7 @@ import scipy
 
 from iqduel.bursts.background import TILE_ROWS, Background, BackgroundTracker
 from iqduel.bursts.box import MUCH_STRONGER, Box
+from iqduel.bursts.receiver import adc_step, is_modulated
 from iqduel.frames import Array
 
 _SEED, _EXTENT = 6.0, 2.5
@@ -16,6 +17,7 @@ _BROAD = ((1, 32, 2.3, 1.9), (TILE_ROWS // 2, 4, 2.3, 1.9), (TILE_ROWS // 2, 1, 
 """The same for means over so many cells, down and across, after clipping at `_BROAD_CLIP`."""
 _BROAD_CLIP = 4.0
 _STEADY_SEED, _STEADY_EXTENT = 3.0, 1.7
+_STEADY_ROWS = 256
 _STEADY_EXCESS = 16.0
 """Summed over its bins. Every receiver has lines that are weaker."""
 _DYNAMIC_RANGE = 1e-3
@@ -35,20 +37,21 @@ class _Patch(NamedTuple):
 class PatchFinder:
     """Works on cells of two rows by two bins."""
 
-    def __init__(self, bins: int, adc_step: float) -> None:
-        self._adc_step = adc_step
+    def __init__(self, bins: int) -> None:
+        self._adc_step = 0.0
         self._bins, self._hop, self._unit = bins, bins // 2, 0.0
         self._background, self._was_steady = BackgroundTracker(), np.zeros(bins, bool)
 
-    def find(self, sizes: Array, start: int, dc: complex, is_modulated: bool) -> list[Box]:
-        """`sizes`, `[rows, bins]`, is overwritten. Its first row is centred on `start`."""
+    def find(self, sizes: Array, start: int, samples: Array, dc: complex) -> list[Box]:
+        """`sizes` is the waterfall of `samples`, and is overwritten. Its first row is at `start`."""
         self._unit = self._unit or float(sizes.max())  # So that no amplitude's square overflows.
         sizes *= np.float32(1 / (self._unit or 1))
         power = np.square(sizes, out=sizes)
         self._bridge_dc(power, abs(dc / (self._unit or 1)) ** 2)
         # Noise of less than one step comes in clumps, which would pass for bursts.
+        self._adc_step = adc_step(samples) or self._adc_step
         least = (self._adc_step / (self._unit or 1)) ** 2
-        if not (background := self._background.estimate(power, least, is_modulated)):
+        if not (background := self._background.estimate(power, least, is_modulated(samples, dc))):
             return []
         patches = *self._steady(background, len(power)), *self._passing(power, background)
         return [self._box(patch, start) for patch in patches]
@@ -76,10 +79,11 @@ class PatchFinder:
         runs, _ = scipy.ndimage.label(level > _STEADY_EXTENT)
         is_large = np.bincount(runs, level - 1)[runs] > _STEADY_EXCESS
         seeds = (is_large & (level > _STEADY_SEED + 8 / rows**0.5)) | self._was_steady
-        self._was_steady = np.isin(runs, runs[seeds & (runs > 0)])
+        before, self._was_steady = self._was_steady, np.isin(runs, runs[seeds & (runs > 0)])
         for (bins,) in scipy.ndimage.find_objects(scipy.ndimage.label(self._was_steady)[0]):
+            is_steady = rows >= _STEADY_ROWS or bool(before[bins].any())
             power = (steady - floor)[bins].sum() / self._bins
-            yield _Patch((0, rows), (bins.start, bins.stop), power, floor[bins].mean(), True)
+            yield _Patch((0, rows), (bins.start, bins.stop), power, floor[bins].mean(), is_steady)
 
     def _passing(self, power: Array, background: Background) -> Iterator[_Patch]:
         power = np.pad(power, ((0, 1), (0, 0)), "edge") if len(power) % 2 else power

@@ -8,7 +8,7 @@ import scipy
 
 from iqduel.bursts.box import Box
 from iqduel.bursts.measure import LINE_BINS, main_lobe
-from iqduel.bursts.view import Signal, View, move_together
+from iqduel.bursts.view import Signal, View, kinship
 from iqduel.bursts.waterfall import Waterfall
 from iqduel.frames import Array
 
@@ -22,6 +22,7 @@ _MIN_CHANNEL_BINS = 140
 """With fewer symbols than this, a valley may be chance."""
 _GUARD_BAND = 0.15
 """Of a channel. A narrower valley may be the empty centre of OFDM."""
+_MAX_KINSHIP = 0.6
 _MAX_DEPTH = 8
 
 
@@ -114,7 +115,7 @@ def _parts_two(waterfall: Waterfall, view: View, spectrum: Array, valley: int) -
     one, other = (
         replace(view.box, low=view.frequency(low), high=view.frequency(high)) for low, high in bands
     )
-    return not (_is_side_lobe(spectrum, *centres) or move_together(waterfall, one, other))
+    return not _is_side_lobe(spectrum, *centres) and kinship(waterfall, one, other) < _MAX_KINSHIP
 
 
 def _is_side_lobe(spectrum: Array, *centres: float) -> bool:

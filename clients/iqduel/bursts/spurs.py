@@ -7,7 +7,7 @@ from iqduel.bursts.box import MUCH_STRONGER, SIDE_LOBE, SPLATTER, Box
 
 _IMAGES = (-1, -3, 5)
 """The multiples of its frequency at which I/Q imbalance and clipping repeat a signal."""
-_NEAR_THE_NOISE = 8.0
+_NEAR_THE_NOISE, _SKIRT = 8.0, 10.0
 
 
 def is_spur_of(box: Box, strong: Box, margin: int) -> bool:
@@ -16,6 +16,13 @@ def is_spur_of(box: Box, strong: Box, margin: int) -> bool:
     is_keyed = not strong.is_steady
     is_beside = box.time_gap(strong) < 2 * margin and strong.band_gap(box) < 0
     if ratio > SPLATTER and is_beside and box.duration < 2 * strong.duration:
+        return True
+    if (
+        is_keyed
+        and ratio > _SKIRT
+        and not box.outlasts(strong, margin)
+        and _is_skirt(box, strong, margin)
+    ):
         return True
     if ratio < MUCH_STRONGER or box.outlasts(strong, 2 * margin):
         return False
@@ -26,6 +33,14 @@ def is_spur_of(box: Box, strong: Box, margin: int) -> bool:
         (is_image and box.coincides(strong, margin))
         or (ratio > SIDE_LOBE and strong.band_gap(box) < strong.width / 2)
         or (is_keyed and ratio > (SIDE_LOBE if is_faint else SPLATTER))
+    )
+
+
+def _is_skirt(box: Box, strong: Box, margin: int) -> bool:
+    """Two transmitters seldom start and stop together, so this is distortion, or an attack."""
+    reach = 1.5 * strong.width
+    return abs(box.centre - strong.centre) < reach and (
+        box.coincides(strong, margin // 2) or strong.power > 4 * _SKIRT * box.power
     )
 
 

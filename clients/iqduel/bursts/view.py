@@ -83,10 +83,11 @@ class View:
         return Signal(box, centre, lobe, core, self.frequency(band.core_centre), is_uneven)
 
 
-def move_together(waterfall: Waterfall, one: Box, other: Box) -> bool:
-    """Whether their envelopes are linked, as those of two sidebands, or of FSK's tones, are.
+def kinship(waterfall: Waterfall, one: Box, other: Box) -> float:
+    """How far their envelopes are linked, as those of two sidebands, or of FSK's tones, are.
 
-    The sum of two unrelated signals fluctuates by a known amount.
+    The sum of two unrelated signals fluctuates by a known amount. The result is 1 or more if they
+    surely are linked, and near 0 if they are not.
     """
     both, narrower = one.union(other), min(one.width, other.width)
     start, end = max(one.start, other.start), min(one.end, other.end)
@@ -98,10 +99,10 @@ def move_together(waterfall: Waterfall, one: Box, other: Box) -> bool:
     slow = scipy.ndimage.uniform_filter1d(powers, int(_SLOW_SYMBOLS * both.width / narrower))
     own_a, own_b, together = (powers - slow).var(axis=1)
     ratio = together / (own_a + own_b + 2 * np.mean(slow[0] * slow[1]) + 1e-300)
-    chance = 1 + min(max(0.35, 4 / ((end - start) * narrower) ** 0.5), 0.8)
-    if not 1 / chance < ratio < chance or np.corrcoef((powers - slow)[:2])[0, 1] > 0.5:
-        return True
-    return _varies(slow[0]) and _varies(slow[1]) and np.corrcoef(slow[:2])[0, 1] > 0.5
+    chance = np.log(1 + min(max(0.35, 4 / ((end - start) * narrower) ** 0.5), 0.8))
+    swell = np.corrcoef(slow[:2])[0, 1] if _varies(slow[0]) and _varies(slow[1]) else 0
+    flutter = np.corrcoef((powers - slow)[:2])[0, 1]
+    return float(max(abs(np.log(ratio + 1e-9)) / chance, 2 * abs(flutter), 2 * swell))
 
 
 def _varies(power: Array) -> bool:

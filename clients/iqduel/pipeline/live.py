@@ -45,7 +45,7 @@ def live_bursts(
         raise InvalidInput(f"the sample rate must be a positive number; got {rate:g}")
     duel.guarded_card(model)
     judge = Judge(duel, model, rate, options)
-    front_end = partial(FrontEnd, judge.card, overrides or Overrides(), rate, sample_type.step)
+    front_end = partial(FrontEnd, judge.card, overrides or Overrides(), rate)
     size = int(np.clip(_BLOCK_S * (rate or np.inf), front_end().min_block, BLOCK_SAMPLES))
     block_s = size / rate if rate else np.inf
     capacity = int(np.clip(_MAX_LAG_S / block_s, 4, _MAX_BLOCKS))
