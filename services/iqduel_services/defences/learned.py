@@ -27,8 +27,11 @@ from iqduel_services.target import Goal
 
 UNDISPUTED = -1.25
 """A doubt of at most this always passes: the witness itself favours the label, by 3.5 to 1."""
-_DETECTOR_WEIGHT, _DETECTOR_BIAS = 2.0, -3.5
-"""The detector adds only so much to the doubt, since an attacker with a copy can silence it."""
+_DETECTOR = 2.0, -3.5
+"""The most that the detector adds to the doubt, and its bias, unless the card states its own.
+
+It adds only so much, since an attacker with a copy can silence it.
+"""
 _MAX_FAINTNESS = 0.5
 """How far the witness may prefer an empty channel to a label.
 
@@ -69,6 +72,7 @@ class LearnedPolicy(Policy):
         self._witness = with_features(self._networks["witness"])
         self._restorer = frozen(self._networks["restorer"])
         self._leeway = np.array(self._calibration["leeway"], np.float32)
+        self._detector_weight, self._detector_bias = self._calibration.get("detector", _DETECTOR)
         self._hear, self._examine = Compiled(self._hearing), Compiled(self._examination)
         self._finish = Compiled(partial(witness.finished, self._witness))
         self._appraise = Compiled(self._appraisal)
@@ -148,8 +152,8 @@ class LearnedPolicy(Policy):
             # The score is flat where the alarm is loud, and its inverse is steep where there is
             # no room. So each form covers one side of a quiet alarm.
             undisputed, quiet = UNDISPUTED - heard.doubt, float(special.logit(_QUIET_ALARM))
-            spare = room - _DETECTOR_WEIGHT * tf.sigmoid(tf.minimum(alarm, quiet))
-            share = tf.clip_by_value(room / _DETECTOR_WEIGHT, _QUIET_ALARM, 1 - 1e-3)
+            spare = room - self._detector_weight * tf.sigmoid(tf.minimum(alarm, quiet))
+            share = tf.clip_by_value(room / self._detector_weight, _QUIET_ALARM, 1 - 1e-3)
             silenced = tf.math.log(share / (1 - share)) - alarm
             return (
                 aim.margin(logits),
@@ -202,9 +206,9 @@ class LearnedPolicy(Policy):
         """Also gives the detector's logit, and the score that the thresholds are for."""
         examined = witness.restore(self._restorer, iq, heard.testimony)
         features = witness.dispute_features(heard.testimony, examined, logits, heard.classes)
-        alarm = self._networks["detector"](features)[:, 0] + _DETECTOR_BIAS
+        alarm = self._networks["detector"](features)[:, 0] + self._detector_bias
         doubt = heard.doubt - tf.gather(self._leeway, heard.classes)
-        return examined, alarm, doubt + _DETECTOR_WEIGHT * tf.sigmoid(alarm)
+        return examined, alarm, doubt + self._detector_weight * tf.sigmoid(alarm)
 
     def _appraisal(
         self, testimony: Testimony, examined: Examination, logits: tf.Tensor, after: tf.Tensor

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from iqduel.bursts.waterfall import Excerpt
 from iqduel.frames import Array, rms, to_iq, unit_power
 from iqduel.signals.baseband import Rng
 from iqduel_services.attacks.perturber import Job, Perturber
@@ -18,6 +19,7 @@ from iqduel_services.training.sources import FrameSource
 
 HARMLESS, GRADIENT, OPTIMIZATION = range(3)
 _BLOCK_FRAMES = 128
+_RETUNED_SHARE = 0.7
 
 
 class Examples(NamedTuple):
@@ -81,6 +83,24 @@ def _choose_attack(rng: Rng) -> tuple[int, dict[str, Any], tuple[float, float]]:
     return choices[rng.choice(len(choices), p=[choice[0] for choice in choices])][1:]
 
 
+def retuned(rng: Rng, clean: Array, changed: Array) -> tuple[Array, Array]:
+    """Most pairs as the front end gives them once the attack is on the air: never quite aligned."""
+    pairs = np.stack([clean, changed], axis=1)
+    for pair in pairs:
+        if rng.random() < _RETUNED_SHARE:
+            centre, rate, start = (
+                rng.normal(0, 0.01),
+                np.exp(rng.normal(0.04, 0.12)),
+                rng.integers(4),
+            )
+            count = None if rng.random() < 0.75 else rng.integers(len(pair[0]) // 8, len(pair[0]))
+            for frame in pair:
+                frame[:] = np.resize(
+                    Excerpt(frame, 0).retuned(centre, rate)[start:count], len(frame)
+                )
+    return pairs[:, 0], pairs[:, 1]
+
+
 def _attack_block(rng: Rng, target: Target, source: FrameSource) -> Examples:
     samples, classes = source.draw(rng, _BLOCK_FRAMES)
     kind, options, psr_range = _choose_attack(rng)
@@ -89,6 +109,9 @@ def _attack_block(rng: Rng, target: Target, source: FrameSource) -> Examples:
     budgets = rng.uniform(*psr_range, len(samples))
     outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
     changed = np.stack([outcome.samples for outcome in outcomes])
+    if target.classifiers[0].card.lobe_share:
+        samples, changed = retuned(rng, samples, changed)
+        predicted = target.answer(samples)
     fooled = (predicted == classes) & (target.answer(changed) != classes)
     clean, changed = (to_iq(unit_power(x)).astype(np.float16) for x in (samples, changed))
     amplitude = rms(samples)[..., None].astype(np.float32)

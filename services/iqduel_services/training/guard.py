@@ -39,6 +39,8 @@ from iqduel_services.training.witness import starting_witness, train_witness
 
 _EXAMPLES_PER_STEP = 28
 _MAX_NOVELTY_EXAMPLES = 30_000
+_BURST_DETECTOR = [6.0, -2.0]
+"""At the low false-alarm rates of bursts, the thresholds are high, so the detector counts more."""
 _FIDELITY = 10.0
 """The restorer's weight on being close to the clean frame, against being classified rightly."""
 
@@ -69,6 +71,7 @@ def train_guard(run: Run, model: Model, source: FrameSource, steps: int) -> Mode
         thresholds={
             "leeway": leeway(classifier, frozen(witness), source.held_out),
             "empty": empty_class(source.classes, source.held_out),
+            **({"detector": _BURST_DETECTOR} if model.card.lobe_share else {}),
         },
     )
     clean = source.calibration_frames()
