@@ -19,6 +19,8 @@ from iqduel.signals.general import WITHOUT_SYMBOL_RATE
 from iqduel.v1.options import ScreenOptions
 
 DEFAULT_FALSE_ALARM = 0.01
+_NEARLY_UNFAMILIAR = -2.5
+"""A flagged frame whose novelty is over this is more likely an unknown signal than an attack."""
 _ATTACKED_SHARE = 0.5
 """A burst is flagged if this share of its frames is.
 
@@ -121,6 +123,10 @@ class Judge:
         if self.card.thresholds:
             screened = self._duel.screen(samples, self._model, **self._options)
             verdicts, origins = screened.verdicts, screened.origins
+            is_doubtful = screened.flagged & (screened.scores["novelty"] > _NEARLY_UNFAMILIAR)
+            is_doubtful &= bool(self.card.lobe_share)  # Other guards' novelty has another scale.
+            verdicts = np.where(is_doubtful, "unfamiliar", verdicts)
+            origins = np.where(is_doubtful, "", origins)
             samples = np.where((verdicts == "restored")[:, None], screened.samples, samples)
         probabilities = self._duel.classify(samples, self._model).probabilities
         is_rejected = verdicts == "rejected"

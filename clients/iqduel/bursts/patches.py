@@ -43,7 +43,7 @@ class PatchFinder:
         self._background, self._was_steady = BackgroundTracker(), np.zeros(bins, bool)
 
     def find(self, sizes: Array, start: int, samples: Array, dc: complex) -> list[Box]:
-        """`sizes` is the waterfall of `samples`, and is overwritten. Its first row is at `start`."""
+        """`sizes`, the waterfall of `samples`, is overwritten. Its first row is at `start`."""
         self._unit = self._unit or float(sizes.max())  # So that no amplitude's square overflows.
         sizes *= np.float32(1 / (self._unit or 1))
         power = np.square(sizes, out=sizes)

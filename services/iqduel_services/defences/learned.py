@@ -38,7 +38,8 @@ _MAX_FAINTNESS = 0.5
 An attack on an empty channel looks just like a faint signal. So a frame past this limit gets no
 label, and is `unfamiliar` unless it is flagged for other reasons.
 """
-_CLEAN_BUT_UNFAMILIAR = 0.002
+_CLEAN_BUT_UNFAMILIAR, _FOR_BURSTS = 0.002, 0.005
+"""The second is higher because the front end also delivers fragments, which no class describes."""
 _QUIET_ALARM = 0.1
 _NEVER = -1e4
 
@@ -73,6 +74,7 @@ class LearnedPolicy(Policy):
         self._restorer = frozen(self._networks["restorer"])
         self._leeway = np.array(self._calibration["leeway"], np.float32)
         self._detector_weight, self._detector_bias = self._calibration.get("detector", _DETECTOR)
+        self._rare_share = _FOR_BURSTS if model.card.lobe_share else _CLEAN_BUT_UNFAMILIAR
         self._hear, self._examine = Compiled(self._hearing), Compiled(self._examination)
         self._finish = Compiled(partial(witness.finished, self._witness))
         self._appraise = Compiled(self._appraisal)
@@ -181,7 +183,7 @@ class LearnedPolicy(Policy):
             return Scored(score, heard.testimony.noise_level, heard.classes), heard.novelty
 
         scored, novelty = in_batches(measure, to_iq(clean.samples))
-        rare = max(0.0, float(np.quantile(novelty, 1 - _CLEAN_BUT_UNFAMILIAR)))
+        rare = max(0.0, float(np.quantile(novelty, 1 - self._rare_share)))
         max_novelty = self._calibration.get("novelty", rare)
         thresholds = self._calibrated(self.name, scored, clean, novelty <= max_novelty)
         return {self.name: thresholds, "novelty": max_novelty}

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from iqduel.bursts.front_end import FrontEnd, Overrides
+from iqduel.bursts.front_end import FrontEnd, Overrides, Tuned
 from iqduel.bursts.measure import LINE_BINS
 from iqduel.card import Card
 from iqduel.frames import Array, Frames, from_iq, power, to_iq, unit_power
@@ -18,7 +18,8 @@ from iqduel_services.training.fit import Run
 
 CARD = Card(general.CLASSES, general.FRAME_LENGTH, lobe_share=general.LOBE_SHARE)
 _BANDS_A_BLOCK = 100
-_HELD_OUT_BLOCKS = 9
+_HELD_OUT_BLOCKS = 4
+_CALIBRATION_FRAMES = 16_000
 _FRAMES_A_BURST = 3
 _SNRS_DB = (5, 7, 9, 10, 11, 12, 13, 15, 17, 19, 22, 25, 28, 32, 38, 48, 70)
 _RATES_HZ = (12e3, 48e3, 1e6, 1e6)  # The size of the waterfall goes by the rate.
@@ -39,7 +40,12 @@ class Captured:
         return Frames(from_iq(iq), labels, snr_db)
 
     def calibration_frames(self) -> CleanFrames:
-        return CleanFrames(self.held_out.samples, np.zeros(len(self.held_out), int))
+        """One frame of all that the front end finds, so that short bursts and fragments count."""
+        rng, found = self._run.rng("calibration"), list[Array]()
+        while len(found) < _CALIBRATION_FRAMES:
+            parts = _band(rng, list(self.classes), _SNRS_DB)[1]
+            found += [rng.choice(part.frames) for part in parts if len(part.frames)]
+        return CleanFrames(np.stack(found), np.zeros(len(found), int))
 
     def draw(self, rng: Rng, count: int) -> tuple[Array, Array]:
         iq, members = self._pool
@@ -81,8 +87,9 @@ def oddities(rng: Rng, count: int) -> Array:
     """Frames of none of the classes, at SNRs where that shows."""
     found: list[Array] = []
     while len(found) < count:
-        for _, frames in _delivered(rng, [general.UNKNOWN] * 15, _SNRS_DB[4:]):
-            found += list(frames)
+        parts = _band(rng, [general.UNKNOWN] * 15, _SNRS_DB[4:])[1]
+        for index in rng.permutation(len(parts))[:20]:  # Or a radar's many pulses would be most.
+            found += list(unit_power(rng.permutation(parts[index].frames)[:_FRAMES_A_BURST]))
     return np.stack(found)
 
 
@@ -90,19 +97,25 @@ def _block(rng: Rng) -> list[Array]:
     """Frames as float16, their labels, and their SNRs inside the signal's band."""
     bands = (rng.permutation(general.CLASSES).tolist() for _ in range(_BANDS_A_BLOCK))
     bursts, frames = zip(
-        *(each for band in bands for each in _delivered(rng, band, _SNRS_DB)), strict=True
+        *(each for band in bands for each in _labelled(*_band(rng, band, _SNRS_DB), rng)),
+        strict=True,
     )
     facts = [burst.label for burst in bursts], [burst.snr_db for burst in bursts]
     iq = to_iq(np.concatenate(frames)).astype(np.float16)
     return [iq, *(np.repeat(column, list(map(len, frames))) for column in facts)]
 
 
-def _delivered(
+def _band(
     rng: Rng, labels: list[str], snrs_db: Sequence[float]
-) -> Iterator[tuple[SentBurst, Array]]:
-    """A few frames of each burst of one band that the front end finds."""
+) -> tuple[list[SentBurst], list[Tuned]]:
     samples, sent = any_band(rng, labels, rng.choice(snrs_db, len(labels)))
-    parts = FrontEnd(CARD, Overrides(), rng.choice(_RATES_HZ)).push(samples, is_last=True)
+    return sent, FrontEnd(CARD, Overrides(), rng.choice(_RATES_HZ)).push(samples, is_last=True)
+
+
+def _labelled(
+    sent: list[SentBurst], parts: list[Tuned], rng: Rng
+) -> Iterator[tuple[SentBurst, Array]]:
+    """A few frames of each burst that was found."""
     for burst in sent:
         own = (p for p in parts if 0 < p.box.start + p.box.duration / 2 - burst.start < burst.count)
         part = max(own, key=lambda p: p.box.power * p.box.duration, default=None)

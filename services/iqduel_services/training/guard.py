@@ -39,7 +39,7 @@ from iqduel_services.training.witness import starting_witness, train_witness
 
 _EXAMPLES_PER_STEP = 28
 _MAX_NOVELTY_EXAMPLES = 30_000
-_BURST_DETECTOR = [6.0, -2.0]
+_BURST_DETECTOR = [6.0, -4.0]
 """At the low false-alarm rates of bursts, the thresholds are high, so the detector counts more."""
 _FIDELITY = 10.0
 """The restorer's weight on being close to the clean frame, against being classified rightly."""
