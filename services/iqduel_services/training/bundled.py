@@ -16,11 +16,12 @@ from iqduel_services.models.folder import save_model
 from iqduel_services.models.model import Model
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.adversarial import train_under_attack
+from iqduel_services.training.captured import CARD, Captured
 from iqduel_services.training.classifier import train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
 from iqduel_services.training.simulated import Simulated
-from iqduel_services.training.witness import PSR_DB
+from iqduel_services.training.witness import PSR_DB, copy_of
 
 CHECKPOINTS = Path("build/checkpoints")
 
@@ -30,6 +31,7 @@ _CLASSIFIER_SNRS_DB = {
     "fixed": (-20, -16, *range(-12, 32, 2), 0, 6, 10, 14, 40, 100),
 }
 _GUARD_SNRS_DB = (*range(-20, 0, 4), *range(-2, 20, 2), 0, 2, 4, 24, 30, 100)
+_CAPTURED_BLOCKS = 50
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ RECIPES = {
     "hop-resnet": Recipe("hop", "hop-resnet", "dehop", 6_000, 512, 1_000),
     "hop-lstm": Recipe("hop", "hop-lstm", "dehop", 6_000, 512, 1_000),
     "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 24_000),
+    "general-cnn": Recipe("general", "general-cnn", "general-cnn", 7_000, 128, 3_000),
 }
 
 
@@ -76,10 +79,25 @@ def guarded(run: Run, recipe: Recipe, classifier: keras.Model, witness: keras.Mo
     return train_guard(run, model, source, recipe.guard_steps)
 
 
+def general_model(run: Run, recipe: Recipe, source: Captured) -> Model:
+    """Its witness starts as a copy of the classifier."""
+    classifier = train_classifier(
+        run, source, recipe.architecture, recipe.steps, recipe.batch_frames
+    )
+    card = replace(CARD, classes=source.classes, recipe=asdict(recipe))
+    model = with_accuracy(
+        Model(card, classifier, {"witness": copy_of(classifier)}), source.held_out
+    )
+    return train_guard(run, model, source, recipe.guard_steps)
+
+
 def rebuild(name: str, progress: Progress) -> None:
     recipe = RECIPES[name]
     run = Run(recipe.seed, CHECKPOINTS / name, progress)
-    model = guarded(run, recipe, *train_networks(run, recipe))
+    if recipe.simulator == "general":
+        model = general_model(run, recipe, Captured(run, _CAPTURED_BLOCKS))
+    else:
+        model = guarded(run, recipe, *train_networks(run, recipe))
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
     save_model(model, BUNDLED / name)
 

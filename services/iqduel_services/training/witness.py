@@ -17,7 +17,7 @@ from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy, tra
 from iqduel_services.training.fit import Run, fit
 from iqduel_services.training.sources import FrameSource
 
-PSR_DB = {"cnn": DEFAULT_PSR_DB, "product-cnn": -21.0, "dehop": -17.0}
+PSR_DB = {"cnn": DEFAULT_PSR_DB, "product-cnn": -21.0, "dehop": -17.0, "general-cnn": -18.0}
 """The architectures that a witness may have, and the budget that each is trained to withstand."""
 _EXAMPLES_A_BATCH = 48
 _DEHOP_PREFERENCE = 0.02
