@@ -1,5 +1,6 @@
 """`iqduel demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,19 +8,26 @@ import numpy as np
 from typer import Option
 
 import iqduel
+from iqduel import pipeline
 from iqduel.cli import options as opt
 from iqduel.cli.evaluate import with_progress
 from iqduel.cli.printing import note, print_json, print_table
+from iqduel.cli.summaries import print_summary
 from iqduel.evaluation.report import PAGE, check_report_free
 from iqduel.evaluation.study import SMALL
+from iqduel.files.atomic import check_free
+from iqduel.files.writing import as_recording
+from iqduel.signals.band import any_band
 
 _MODEL, _FRAMES, _SNR_DB, _PSR_DB = "hop-cldnn", 200, 10, -10
 _AIMED_FRAMES = 32
+_PICTURE, _CAPTURE_SEED, _CAPTURE_RATE_HZ = "capture.png", 3, 2.4e6
+_SENT = ("OOK", "2FSK", "QPSK", "chirp", "OFDM", "FM", "BPSK", "4FSK", "QAM16", "AM")
 
 
 def demo(
     report: Annotated[
-        Path | None, Option(help="End by writing a small report in this folder.")
+        Path | None, Option(help="End by screening a capture, and writing a small report here.")
     ] = None,
     store: opt.StoreOption = None,
     local: Annotated[bool, Option("--local", hidden=True)] = True,
@@ -29,6 +37,7 @@ def demo(
     """Start all three services, and send frames from transmitter to classifier to guard."""
     if report:
         check_report_free(report, overwrite=overwrite)
+        check_free([report / _PICTURE], overwrite=overwrite)
     note("starting the classifier, perturbation and guard services")
     frames = iqduel.simulate("hop", _FRAMES, _SNR_DB, seed=1)
     with iqduel.local(store) as duel:
@@ -60,5 +69,19 @@ def demo(
             print_table(("sent", "frames", "accuracy", "flagged", "guarded accuracy"), table)
             print(flush=True)
         if report:
+            _screen_a_capture(duel, report / _PICTURE, overwrite, as_json)
             with_progress(duel, _MODEL, report, SMALL, overwrite)
             note(f"wrote {report / PAGE}")
+
+
+def _screen_a_capture(duel: iqduel.Duel, picture: Path, overwrite: bool, quiet: bool) -> None:
+    samples, _ = any_band(np.random.default_rng(_CAPTURE_SEED), _SENT, [20] * len(_SENT))
+    capture = as_recording(iqduel.Frames(samples[None], sample_rate_hz=_CAPTURE_RATE_HZ))
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    outputs = pipeline.Outputs(picture=picture, overwrite=overwrite)
+    found = pipeline.screen(duel, replace(capture, metadata={}), outputs=outputs)
+    if not quiet:
+        print(f"A simulated capture, in which {', '.join(_SENT)} were sent in turn.\n")
+        print_summary(found, as_json=False)
+        print(flush=True)
+    note(f"wrote {picture}")
