@@ -256,3 +256,14 @@ def test_noise_of_less_than_one_adc_step_holds_no_bursts(rng):
     assert spans(bursts_of(samples.round() / 128)) == pytest.approx(
         np.array([[200e3, 209e3]]), abs=50
     )
+
+
+def test_a_weaker_burst_across_a_carrier_does_not_make_it_swallow_later_ones(rng):
+    starts = np.arange(100_000, 3_900_000, 200_000)
+    crossing = [(start, 0.6 * qpsk(rng, 9000, 50, 0.25)) for start in starts]
+    crossing.append((30_000, qpsk(rng, 6000, 12, 0.28)))
+    carrier, *found = bursts_of(
+        in_noise(rng, 4_000_000, (0, 1.2 * tone(0.3, 4_000_000)), *crossing)
+    )
+    assert carrier.box.duration > 3_990_000 and carrier.estimate.bandwidth < 1e-4
+    assert spans(found)[:, 0] == pytest.approx(starts, abs=1500)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -66,12 +67,12 @@ class Finder:
         patches = [*self._past, *self._coming]
         signals: list[Signal] = []
         for patch in sorted(ended, key=lambda patch: -patch.power):
-            others = [
-                other for other in patches if other is not patch and other.power > patch.power
+            over = [
+                other
+                for other in (*patches, *(signal.box for signal in signals))
+                if other.power > patch.power or (patch.is_steady and not other.is_steady)
             ]
-            signals += separate(
-                waterfall, patch, [*others, *(s.box for s in signals if s.box.power > patch.power)]
-            )
+            signals += separate(waterfall, patch, over)
         around = [*self._coming, *self._recent, *(signal.box for signal in signals)]
         for signal in sorted(signals, key=lambda signal: signal.box.start):
             self._messages.add(signal, around)
@@ -99,7 +100,11 @@ class Finder:
             elif patch.duration > 1.25 * self._part:
                 cut = patch.end - self._part // 4
                 ended.append(patch.during(patch.start, cut))
-                self._coming.append(patch.during(cut, patch.end))
+                # Its band starts afresh, or all that it ever touched would stay part of it.
+                latest = [each for each in found if each.band_gap(patch) < 0 and each.is_steady]
+                rest = reduce(Box.union, latest) if latest else patch
+                band = max(rest.low, patch.low), min(rest.high, patch.high)
+                self._coming.append(replace(patch, start=cut, low=band[0], high=band[1]))
             else:
                 self._coming.append(patch)
         return [patch for patch in ended if patch.duration > 0]
@@ -153,6 +158,16 @@ def _touch(a: Box, b: Box, bins: int) -> bool:
         return a.band_gap(b) < max(a.width, b.width)  # A short burst's spectrum has notches.
     if a.time_gap(b) > bins // 2 or a.band_gap(b) > 1 / bins:
         return False
+    narrow, wide = sorted((a, b), key=lambda box: box.width)
+    if narrow.is_steady and not wide.is_steady and wide.width > 3 * narrow.width:
+        places = wide.low, wide.centre, wide.high  # Where a carrier is, beside its sidebands.
+        is_carrier = min(abs(narrow.centre - at) for at in places) < narrow.width / 2
+        return (
+            is_carrier
+            and narrow.width < 16 / bins
+            and wide.power < narrow.power
+            and wide.duration > 4 * bins
+        )
     weak, strong = sorted((a, b), key=lambda box: box.power)
     if strong.power > SIDE_LOBE * weak.power and weak.width > 2 * strong.width:
         return False  # A key click would make the patch as wide as itself.
