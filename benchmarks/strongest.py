@@ -61,7 +61,7 @@ def compare(
             foolbox.attacks.L2FMNAttack(steps=steps), radius
         ),
         "Foolbox DDN": lambda steps: theirs.foolbox(
-            foolbox.attacks.DDNAttack(radius, steps), radius
+            foolbox.attacks.DDNAttack(init_epsilon=radius, steps=steps), radius
         ),
         "ART APGD": lambda steps: theirs.art(apgd(steps)),
     }.items():
