@@ -37,7 +37,8 @@ def demo(
     """Start all three services, and send frames from transmitter to classifier to guard."""
     if report:
         check_report_free(report, overwrite=overwrite)
-        check_free([report / _PICTURE], overwrite=overwrite)
+        if report.exists():
+            check_free([report / _PICTURE], overwrite=overwrite)
     note("starting the classifier, perturbation and guard services")
     frames = iqduel.simulate("hop", _FRAMES, _SNR_DB, seed=1)
     with iqduel.local(store) as duel:
