@@ -9,6 +9,7 @@ import pytest
 
 import iqduel
 from iqduel.frames import to_iq
+from support import IQDUEL
 
 CLASSES = ["BPSK", "GFSK", "AM-DSB"]
 LOAD_WITHOUT_IQDUEL = """
@@ -76,3 +77,10 @@ def test_an_adopted_model_is_hardened_guarded_and_handed_back(cli, duel):
 def test_our_own_layers_are_exported_as_kerass(cli, duel, hop):
     found = exported_logits(cli, "hop-cldnn", to_iq(1e-4 * hop.samples))
     assert found == pytest.approx(duel.classify(hop, "hop-cldnn").logits, abs=1e-3)
+
+
+def test_an_export_works_in_a_process_that_has_built_no_network(duel, store, tmp_path):
+    path, frames = tmp_path / "general.keras", iqduel.simulate("general", 15, seed=1)
+    subprocess.run([*IQDUEL, "export", "general-cnn", "-o", path, f"--store={store}"], check=True)
+    found = np.asarray(keras.saving.load_model(path)(to_iq(frames.samples)))
+    assert found == pytest.approx(duel.classify(frames, "general-cnn").logits, abs=1e-2)

@@ -31,3 +31,9 @@ class Model:
 
     def with_card(self, **fields: Any) -> Model:
         return replace(self, card=replace(self.card, **fields))
+
+
+def copy_of(network: keras.Model) -> keras.Model:
+    copy = type(network).from_config(network.get_config())
+    copy.set_weights(network.get_weights())
+    return copy

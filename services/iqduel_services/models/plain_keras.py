@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from iqduel_services.models.model import Model
+from iqduel_services.models.model import Model, copy_of
 
 
 def plain_keras(model: Model) -> keras.Model:
@@ -15,7 +15,14 @@ def plain_keras(model: Model) -> keras.Model:
         is_ours = type(operation).__module__.startswith("iqduel_services.")
         return (operation.call if is_ours else operation)(*arguments, **keywords)
 
-    classifier = model.classifier
+    # Keras would give the spelt-out operations names that a loaded network already has.
+    classifier = copy_of(model.classifier)
+    for operation in classifier.operations:
+        if not getattr(operation, "weights", None) and operation.name not in (
+            "iq",
+            model.card.feature_layer,
+        ):
+            operation.name = f"stored_{operation.name}"
     plain = keras.models.clone_model(classifier, clone_function=lambda old: old, call_function=call)
     if "adopted" not in model.card.recipe:
         return plain

@@ -13,7 +13,7 @@ from iqduel.signals import fixed
 from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED
 from iqduel_services.models.classifiers import build_classifier
 from iqduel_services.models.folder import save_model
-from iqduel_services.models.model import Model
+from iqduel_services.models.model import Model, copy_of
 from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.captured import CARD, Captured
@@ -21,7 +21,7 @@ from iqduel_services.training.classifier import train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
 from iqduel_services.training.simulated import Simulated
-from iqduel_services.training.witness import PSR_DB, copy_of
+from iqduel_services.training.witness import PSR_DB
 
 CHECKPOINTS = Path("build/checkpoints")
 

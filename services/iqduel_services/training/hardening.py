@@ -8,13 +8,12 @@ from iqduel.frames import Frames
 from iqduel_services.attacks.perturber import Perturber
 from iqduel_services.attacks.table import make_attack
 from iqduel_services.models.inference import FastClassifier
-from iqduel_services.models.model import Model
+from iqduel_services.models.model import Model, copy_of
 from iqduel_services.target import Ensemble
 from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.classifier import with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.sources import FrameSource
-from iqduel_services.training.witness import copy_of
 
 _ATTACKED_SAMPLES = 1 << 17
 _MIN_ATTACKED_FRAMES = 200

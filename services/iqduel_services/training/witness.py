@@ -10,7 +10,7 @@ from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
 from iqduel_services.models.classifiers import FEATURE_LAYER, MIN_DEHOP_LENGTH
 from iqduel_services.models.inference import FastClassifier
-from iqduel_services.models.model import Model
+from iqduel_services.models.model import Model, copy_of
 from iqduel_services.training.adversarial import DEFAULT_PSR_DB, attacked, draw_with_budgets
 from iqduel_services.training.attacked import Examples
 from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy, train_classifier
@@ -71,9 +71,3 @@ def train_witness(
         return cross_entropy(tf.concat([classes, their_classes], 0), witness(frames, training=True))
 
     fit(run, "witness", witness, loss, batch, steps, learning_rate=2e-3)
-
-
-def copy_of(network: keras.Model) -> keras.Model:
-    copy = type(network).from_config(network.get_config())
-    copy.set_weights(network.get_weights())
-    return copy
