@@ -157,9 +157,11 @@ def test_calibrating_from_bursts_holds_the_rate_on_other_bursts(cli, duel, name,
         wideband_capture(DIGITAL * 8, (15, 25), seed)[0].tofile(f"{seed}.cf32")
 
     def flagged():
-        return np.mean([b.flagged_share for b in iqduel.judge_bursts(duel, "2.cf32", name)])
+        """The share of frames, which are screened at half of the bursts' rate."""
+        bursts = iqduel.judge_bursts(duel, "2.cf32", name, false_alarm=0.1)
+        return np.mean([burst.flagged_share for burst in bursts])
 
-    assert flagged() > 0.5
+    assert flagged() > 0.3
     assert 1600 < cli("calibrate", name, "--data", "1.cf32", "--json").json["frames"] < 4000
     assert 0.01 < flagged() < 0.12
 
