@@ -76,7 +76,7 @@ class FrontEnd:
         sample_rate_hz: float | None,
         origin: int = 0,
     ) -> None:
-        self._card, self._origin, self._sample_rate_hz = card, origin, sample_rate_hz
+        self._card, self._origin = card, origin
         self._offset, self._bandwidth, self._symbol_rate = overrides.in_cycles(sample_rate_hz)
         self._band_rate = _band_rate(card, sample_rate_hz) if card.takes_whole_band else None
         if self._band_rate and (self._bandwidth or self._symbol_rate):
