@@ -34,7 +34,9 @@ def qam(order: int) -> Array:
     return (side[:, None] + 1j * side).ravel()
 
 
-def root_raised_cosine(length: int, symbol_samples: float, roll_off: float | Array) -> Array:
+def root_raised_cosine(
+    length: int, symbol_samples: float | Array, roll_off: float | Array
+) -> Array:
     """The filter's gain at each of `length` FFT bins, 1 at DC."""
     symbol_rates = np.abs(fft.fftfreq(length)) * symbol_samples
     into_slope = np.clip((symbol_rates - (1 - roll_off) / 2) / roll_off, 0, 1)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from iqduel.frames import Array, from_iq, to_iq
 
 
 class ArrayOps(NamedTuple):
-    """All that a channel needs of an array library, beside its operators."""
+    """All that a channel and a receiver need of an array library, beside its operators."""
 
     fft: Callable[[Any], Any]
     ifft: Callable[[Any], Any]
@@ -19,9 +19,33 @@ class ArrayOps(NamedTuple):
     from_iq: Callable[[Any], Any]
     clip: Callable[[Any, Any, Any], Any]
     round: Callable[[Any], Any]
+    real: Callable[[Any], Any]
+    complex: Callable[[Any], Any]
+    sum: Callable[[Any, Any], Any]
+    erfc: Callable[[Any], Any]
+    erfcinv: Callable[[Any], Any]
+    columns: Callable[[Any, Any], Any]
+    """The same positions of every row."""
+    take: Callable[[Any, Any], Any]
+    """Positions `[n, a, b]` of rows `[n, N]`."""
 
 
-NUMPY = ArrayOps(fft.fft, fft.ifft, np.conj, to_iq, from_iq, np.clip, np.rint)
+NUMPY = ArrayOps(
+    fft.fft,
+    fft.ifft,
+    np.conj,
+    to_iq,
+    from_iq,
+    np.clip,
+    np.rint,
+    np.real,
+    complex=lambda values: values.astype(np.complex64),
+    sum=np.sum,
+    erfc=special.erfc,
+    erfcinv=special.erfcinv,
+    columns=lambda rows, positions: rows[:, positions],
+    take=lambda rows, positions: rows[np.arange(len(rows))[:, None, None], positions],
+)
 
 
 class Realisation(NamedTuple):

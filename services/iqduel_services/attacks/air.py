@@ -20,6 +20,13 @@ TENSORFLOW = ArrayOps(
     to_complex,
     clip=lambda iq, low, high: tf.maximum(tf.minimum(iq, high), low),
     round=lambda iq: iq + tf.stop_gradient(tf.round(iq) - iq),  # So that gradients pass an ADC.
+    real=tf.math.real,
+    complex=lambda values: tf.cast(values, tf.complex64),
+    sum=tf.reduce_sum,
+    erfc=tf.math.erfc,
+    erfcinv=tf.math.erfcinv,
+    columns=lambda rows, positions: tf.gather(rows, positions, axis=1),
+    take=lambda rows, positions: tf.gather(rows, positions, batch_dims=1),
 )
 
 
