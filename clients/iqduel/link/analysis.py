@@ -1,4 +1,4 @@
-"""Works out, from noise-free frames, the receiver that each is meant for and the channel that it has."""
+"""Works out, from noise-free frames, the receiver that each is meant for, and its channel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,7 +75,8 @@ class Link:
             float(harm.loss_db()[0]),
             bool((self.modulations == "").any()),
             float(np.sqrt(harm.squared_evm[0])),
-            *(float(peak_ratio_db(x).max()) for x in (clean + delta, clean)),
+            float(peak_ratio_db(clean + delta).max()),
+            float(peak_ratio_db(clean).max()),
             float(_db(outside)),
         )
 
@@ -104,7 +105,7 @@ def link_of(
     residual: Array,
     carrier: Array | None = None,
 ) -> Link:
-    """Without a `carrier`, the frames are pieces of a stream at baseband, whose ends do not count."""
+    """Without a `carrier`, the frames are pieces of a stream, and their ends do not count."""
     length, fits = samples.shape[1], residual < MAX_RESIDUAL
     pulses = pulses._replace(symbol_samples=np.where(fits, pulses.symbol_samples, length))
     projection = pulses.projection(length)

@@ -52,8 +52,8 @@ class Constellation:
             spread = 1 - np.abs(_mean(np.exp(1j * turns), pairs))
             wobble = _mean((size / level[:, None] - 1) ** 2, reliable)
             return level, np.sqrt((np.abs(spread) / self.order**2 + wobble) / 2)
-        spread = min(1.5 / np.sqrt(symbols.shape[1]), 0.4)
-        levels = level * np.exp(np.linspace(-spread, spread, 41))[:, None]
+        doubt = min(1.5 / symbols.shape[1] ** 0.5, 0.4)
+        levels = level * np.exp(np.linspace(-doubt, doubt, 41))[:, None]
         rings = np.unique(np.abs(self.points).round(6))
         scaled = size / levels[..., None]
         nearest = rings[np.searchsorted((rings[1:] + rings[:-1]) / 2, scaled)]

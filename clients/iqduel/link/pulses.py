@@ -1,7 +1,7 @@
 """Fits root-raised-cosine pulses to noise-free frames, without knowing their symbols.
 
 A train of such pulses fills only part of its own band's signal space. What a matched filter rejects
-at the symbol instants is the rest, so the right fit is the one that leaves nothing of the frame there.
+at the symbol instants is the rest, so the right fit leaves nothing of the frame there.
 """
 
 from typing import Any, NamedTuple

@@ -25,7 +25,7 @@ class Harm(NamedTuple):
     spread: Any
     """`[n]`: the variance of interference that is taken for noise."""
     noise: Any
-    """`[n]`: the variance of the noise at which the sent power would give `BER` if it were clean."""
+    """`[n]`: the variance of the noise that gives a clean signal of the sent power its `BER`."""
     squared_evm: Any
 
     def error_rate(self, loss_db: Any, ops: ArrayOps = NUMPY) -> Any:
