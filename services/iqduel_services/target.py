@@ -27,6 +27,8 @@ class Goal(NamedTuple):
     """One flag for all. `margin` also takes one for each frame."""
     gain: tf.Tensor | None
     """`[n, 1, 1]`: the caller's amplitude. None unless some model's answer depends on it."""
+    suspected: tf.Tensor | None = None
+    """`[n]`: a second class to leave, where the true one is in doubt. Elsewhere it is the first."""
 
     def at_scale(self, iq: tf.Tensor) -> tf.Tensor:
         """Unit-power frames as the classifiers must get them."""
@@ -34,17 +36,20 @@ class Goal(NamedTuple):
 
     def repeated(self, copies: tf.Tensor) -> Goal:
         """For a batch that holds each frame `copies` times in a row."""
-        gain = None if self.gain is None else tf.repeat(self.gain, copies, axis=0)
-        return Goal(tf.repeat(self.classes, copies), self.targeted, gain)
+        return self._by_frame(lambda column: tf.repeat(column, copies, axis=0))
 
     def only(self, rows: Array) -> Goal:
-        gain = None if self.gain is None else self.gain[rows]
-        return Goal(self.classes[rows], self.targeted, gain)
+        return self._by_frame(lambda column: column[rows])
+
+    def chosen(self, count: int) -> tf.Tensor:
+        """`[n, count]`: true for the classes to leave, or to reach."""
+        second = self.classes if self.suspected is None else self.suspected
+        first, second = (tf.one_hot(each, count, True, False) for each in (self.classes, second))
+        return first | second
 
     def towards_likeliest(self, logits: tf.Tensor) -> Goal:
         """A targeted goal: this one's own target, or else the best wrong class of `logits`."""
-        own = tf.one_hot(self.classes, logits.shape[1], on_value=True, off_value=False)
-        rival = tf.argmax(tf.where(own, -1e30, logits), 1, tf.int32)
+        rival = tf.argmax(tf.where(self.chosen(logits.shape[1]), -1e30, logits), 1, tf.int32)
         return Goal(tf.where(self.targeted, self.classes, rival), True, self.gain)
 
     def margin(self, logits: tf.Tensor, *, smooth: bool = False) -> tf.Tensor:
@@ -53,11 +58,15 @@ class Goal(NamedTuple):
         The smooth form has the gradient direction of cross-entropy, but never saturates, so it
         works on logits of any scale.
         """
-        chosen = tf.one_hot(self.classes, logits.shape[1], on_value=True, off_value=False)
+        chosen = self.chosen(logits.shape[1])
         pool = tf.reduce_logsumexp if smooth else tf.reduce_max
         rival = pool(tf.where(chosen, -1e30, logits), axis=1)
-        lead = rival - tf.reduce_sum(tf.where(chosen, logits, 0.0), axis=1)
+        lead = rival - tf.reduce_max(tf.where(chosen, logits, -1e30), axis=1)
         return tf.where(self.targeted, -lead, lead)
+
+    def _by_frame(self, change: Callable[[Any], Any]) -> Goal:
+        gain, suspected = (None if x is None else change(x) for x in (self.gain, self.suspected))
+        return Goal(change(self.classes), self.targeted, gain, suspected)
 
 
 def all_of(margins: Sequence[tf.Tensor], *, smooth: bool) -> tf.Tensor:

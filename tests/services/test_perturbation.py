@@ -99,3 +99,12 @@ def test_shaped_noise_works_at_each_frame_length(duel, hop, fixed):
     for frames, model in ((hop, MODEL), (fixed, "fixed-cnn")):
         sent = duel.perturb(frames, model, attack="noise", over_the_air=True, psr_db=-7)
         assert sent.psr_db == pytest.approx(-7, abs=0.01)
+
+
+@pytest.mark.parametrize("attack", ["awfgs-mifgsm", "pgd", "fgsm", "auto", "deepfool"])
+def test_an_attack_does_not_correct_the_model(duel, attack):
+    frames = iqduel.simulate("fixed", 400, 4, seed=5, classes=["QPSK"])
+    wrong = frames.samples[duel.classify(frames, "fixed-cnn").labels != "QPSK"]
+    assert len(wrong) >= 20
+    assert "QPSK" not in duel.perturb(wrong, "fixed-cnn", attack=attack, label="qpsk").labels
+    assert np.mean(duel.perturb(wrong, "fixed-cnn", attack=attack).labels == "QPSK") < 0.3

@@ -48,6 +48,7 @@ class AttackOptions(TypedDict, total=False):
     against_guard: Annotated[bool | None, "Attack the model's guard too: success is being accepted with a wrong class."]
     false_alarm: Annotated[float | None, 'The false-alarm rate at which that guard runs.']
     policy: Annotated[str | None, 'The policy that that guard runs; by default, its default.']
+    label: Annotated[str | None, 'The true class of every frame, in place of any label that it has.']
 
 
 class ChannelOptions(TypedDict, total=False):

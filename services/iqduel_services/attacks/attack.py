@@ -38,6 +38,8 @@ class Attack(ABC):
     name: ClassVar[str]
     takes: ClassVar[frozenset[str]] = frozenset()
     l2_only: ClassVar[bool] = False
+    is_baseline: ClassVar[bool] = False
+    """Its result is returned as it falls, even where that helps the classifier."""
     frames_at_once: ClassVar[int] = 64
 
     psr_db: Annotated[float | None, Between(-80, 40)] = None
@@ -49,6 +51,7 @@ class Attack(ABC):
     seed: Annotated[int, Between(0, 2**63 - 1)] = 0
     peak_limit: Annotated[float | None, Between(1e-30, 1e30)] = None
 
+    label: str | None = None
     target: str | None = None
     ensemble: tuple[str, ...] = ()
     restarts: Annotated[int, Between(1, 20)] = 1
@@ -109,6 +112,8 @@ class Attack(ABC):
                 limit.check(field.name, given)
         if len(budgets := sorted(given.keys() & {"psr_db", "pnr_db", "epsilon"})) > 1:
             raise InvalidInput(f"give one budget, not {' and '.join(budgets)}")
+        if given.keys() >= {"label", "target"}:
+            raise InvalidInput("give a label to leave or a target to reach, not both")
         if "against_guard" in given and (clash := given.keys() & {"ensemble", "over_the_air"}):
             raise InvalidInput(f"against_guard cannot be combined with {clash.pop()}")
         return cls(**{**cls.defaults(given), **given})

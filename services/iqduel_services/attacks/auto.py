@@ -75,9 +75,7 @@ def _rivals(problem: Problem) -> Array:
     goal = problem.goal
     if goal.targeted:
         return np.asarray(goal.classes[:, None])
-    leanings = np.array(problem.target.leanings(goal.at_scale(problem.iq)))
-    leanings[np.arange(len(problem)), goal.classes] = -np.inf
-    return np.argsort(-leanings, axis=1)[:, :-1]
+    return problem.rivals(problem.target.leanings(goal.at_scale(problem.iq)))
 
 
 def _paths(problem: Problem, frames: Array, rivals: Array) -> Paths:

@@ -1,6 +1,6 @@
 """AWFGS-MIFGSM: adaptive whitening and feature gradient smoothing, with momentum.
 
-It climbs a loss on the mean of a hidden layer over random neighbours. No loss reads a label.
+It climbs a loss on the mean of a hidden layer over random neighbours. No loss needs a label.
 """
 
 from collections.abc import Callable, Mapping
@@ -39,7 +39,7 @@ class _Reference(NamedTuple):
     features: tf.Tensor
     """The clean frame's, averaged over its neighbours."""
     importance: tf.Tensor
-    """How much each lifts the classifier's own prediction over its rivals."""
+    """How much each lifts the frame's own class over its rivals."""
 
 
 class _Inputs(NamedTuple):
@@ -49,7 +49,7 @@ class _Inputs(NamedTuple):
 
 
 def _importance(mean: tf.Tensor, clean: _Reference, p: tf.Tensor) -> tf.Tensor:
-    """Raise the features that speak against the prediction, and lower those that speak for it."""
+    """Raise the features that speak against the frame's class, and lower those for it."""
     support = clean.importance * mean
     return _p_norm(tf.nn.relu(-support), p) - _p_norm(tf.nn.relu(support), p)
 
@@ -130,13 +130,12 @@ def _neighbours(target: Target, iq: tf.Tensor, goal: Goal, draws: _Draws) -> tf.
 
 def _references(target: Target, iq: tf.Tensor, goal: Goal, draws: _Draws) -> tuple[_Reference, ...]:
     frames, neighbours, found = tf.shape(iq)[0], _neighbours(target, iq, goal, draws), []
+    goal = goal.repeated(tf.shape(neighbours)[0] // frames)
     for classifier in target.classifiers:
-        predicted = tf.argmax(classifier.network(goal.at_scale(iq)), 1, tf.int32)
-        staying = Goal(predicted, True, None).repeated(tf.shape(neighbours)[0] // frames)
         with tf.GradientTape() as tape:
             tape.watch(neighbours)
             features, logits = classifier.features(neighbours)
-            lead = staying.margin(logits, smooth=True)
+            lead = -goal.margin(logits, smooth=True)
         importance = _mean(tape.gradient(lead, features), frames)
         found.append(_Reference(_mean(features, frames), tf.math.l2_normalize(importance, axis=1)))
     return tuple(found)

@@ -92,11 +92,12 @@ class Search:
 
     def _linearise(self, target: Target, paths: Paths, rows: slice) -> "_Linear":
         problem, frame = self._problem, paths.frame[rows]
-        gain = problem.goal.only(frame).gain
+        classes, targeted, own = paths.classes[rows], paths.targeted[rows], problem.goal.only(frame)
+        suspected = None if own.suspected is None else np.where(targeted, classes, own.suspected)
         found: _Linear = target.compiled(_linearised)(
             problem.iq[frame],
             paths.delta[rows],
-            Goal(paths.classes[rows], paths.targeted[rows], gain),
+            Goal(classes, targeted, own.gain, suspected),
             target.conditions([]),
             problem.peak[frame] if self._limits_peak else None,
             self._shaping,

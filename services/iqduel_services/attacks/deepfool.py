@@ -45,14 +45,13 @@ class DeepFool(Attack):
         return self.candidates - 1
 
     def solve(self, problem: Problem) -> Stepwise[Array]:
-        classes, step = problem.goal.classes, problem.target.compiled(_step)
+        step = problem.target.compiled(_step)
         logits = problem.target.classifiers[0].logits(problem.goal.at_scale(problem.iq))
         clearance = CLEARANCE * np.ptp(logits, axis=1)
-        others = np.where(np.arange(logits.shape[1]) == classes[:, None], -np.inf, logits)
-        rivals = np.argsort(-others, axis=1)[:, : min(self.candidates, logits.shape[1]) - 1]
+        rivals = problem.rivals(logits)[:, : self.candidates - 1]
 
         delta = np.zeros_like(problem.iq)
-        active = np.flatnonzero(logits.argmax(1) == classes)
+        active = np.flatnonzero(problem.goal.margin(logits) <= 0)
         for _ in range(self.steps):
             if not active.size:
                 break
@@ -65,8 +64,7 @@ class DeepFool(Attack):
                 clearance[active],
                 rivals[active].ravel(),
             )
-            delta[active], logits = step(delta[active], frames, float(self.overshoot))
-            lead = logits.max(1) - logits[np.arange(len(active)), classes[active]]
+            delta[active], lead = step(delta[active], frames, float(self.overshoot))
             active = active[lead <= clearance[active]]
             yield
         return delta
@@ -81,7 +79,7 @@ def _step(
     with tf.GradientTape() as tape:
         tape.watch(copies)
         logits = network(goal.at_scale(copies))
-        own = tf.gather(logits, goal.classes, batch_dims=1)
+        own = tf.reduce_max(tf.where(goal.chosen(logits.shape[1]), logits, -1e30), axis=1)
         behind = own - tf.gather(logits, frames.rivals, batch_dims=1)
     gradient = tape.gradient(behind, copies)
 
@@ -92,4 +90,4 @@ def _step(
     move = tf.gather(move, nearest + each * tf.range(count))
     delta = project(delta + (1 + overshoot) * move, frames.radius, "l2")
     delta = within_peak(frames.iq, delta, frames.peak)
-    return delta, network(frames.goal.at_scale(frames.iq + delta))
+    return delta, frames.goal.margin(network(frames.goal.at_scale(frames.iq + delta)))

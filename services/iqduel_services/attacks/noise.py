@@ -15,6 +15,7 @@ from iqduel_services.steps import Stepwise
 class Noise(Attack):
     name = "noise"
     takes = SHAPING
+    is_baseline = True
 
     norm: Norm = "l2"
 

@@ -51,8 +51,9 @@ class Perturber:
                     f"{name} has other classes or another frame length than the model"
                 )
             other.card.check_sample_rate(sample_rate_hz)
-        if attack.target is not None:
-            self._class_index("target", attack.target)
+        for role, named in (("target", attack.target), ("label", attack.label)):
+            if named is not None:
+                self._class_index(role, named)
         if attack.band_hz:
             design_band(attack.band_hz, card.frame_length, sample_rate_hz)
         if attack.over_the_air:
@@ -70,6 +71,7 @@ class Perturber:
         limit = self._attack.peak_limit
         if limit and (peak := np.abs(to_iq(samples)).max()) > np.float32(limit):
             raise InvalidInput(f"its own peak, {peak:g}, is over peak_limit {limit:g}")
+        label = self._attack.label or label
         index = self._class_index("label", label) if label and not self._attack.target else -1
         return Job(samples, id, index, budget_psr_db(self._attack, samples, snr_db))
 
@@ -90,8 +92,16 @@ class Perturber:
             delta = delta * rms(samples[rows]).astype(np.float32)
             sent[rows] = add_within_budget(samples[rows], delta, budgets[rows], self._attack)
             answers[rows] = self._target.answer(sent[rows])
-            reached = answers == problem.goal.classes
-            succeeded = (reached == problem.goal.targeted) & (answers >= 0)
+            succeeded = _is_success(problem.goal, answers)
+        if not (self._attack.is_baseline or self._attack.over_the_air or succeeded.all()):
+            # A frame goes back as it came if the attack has only brought it nearer the truth.
+            rows, goal = np.flatnonzero(~succeeded), problem.goal.only(~succeeded)
+            before = self._target.answer(samples[rows])
+            is_revealed = (answers[rows] == goal.suspected) & (before != goal.suspected)
+            is_revealed &= not goal.targeted
+            rows, before = rows[is_revealed], before[is_revealed]
+            sent[rows], answers[rows] = samples[rows], before
+            succeeded = _is_success(problem.goal, answers)
         labels = np.array([*self._card.classes, ""])[answers].tolist()
         return list(map(Outcome, sent, psr_db(samples, sent).tolist(), labels, succeeded.tolist()))
 
@@ -106,14 +116,15 @@ class Perturber:
         classes = np.array([job.label for job in jobs])
         if attack.target is not None:
             classes[:] = self._class_index("target", attack.target)
-        elif (unlabelled := classes < 0).any():
-            classes[unlabelled] = classifiers[0].predict(samples[unlabelled])
+        suspected = classes.copy()
+        if (rows := classes < 0).any():
+            classes[rows], suspected[rows] = self._likely_classes(samples[rows])
         amplitude = rms(samples)[..., None]
         matters = any(classifier.card.scale == "none" for classifier in classifiers)
         gain = amplitude.astype(np.float32) if matters else None
         return Problem(
             self._target,
-            Goal(classes, attack.target is not None, gain),
+            Goal(classes, attack.target is not None, gain, suspected),
             iq=to_iq(unit_power(samples)),
             radius=unit_power_radius(budgets, samples.shape[1], attack.norm),
             peak=np.minimum((attack.peak_limit or np.inf) / amplitude, 1e9),
@@ -121,8 +132,20 @@ class Perturber:
             sample_rate_hz=self._sample_rate_hz,
         )
 
+    def _likely_classes(self, samples: Array) -> tuple[Array, Array]:
+        """An attack that only left the model's own answer would correct its mistakes."""
+        classifier = self._target.classifiers[0]
+        predicted = classifier.predict(samples)
+        second = classifier.second_opinion(samples) if len(self._card.classes) > 2 else None
+        return predicted, predicted if second is None else second
+
     def _class_index(self, role: str, name: str) -> int:
         if (own := self._card.class_named(name)) is None:
             known = ", ".join(self._card.classes)
             raise InvalidInput(f"{role} {name[:80]!r} is not one of the model's classes: {known}")
         return self._card.classes.index(own)
+
+
+def _is_success(goal: Goal, answers: Array) -> Array:
+    is_chosen = (answers == goal.classes) | (answers == goal.suspected)
+    return np.asarray((is_chosen == goal.targeted) & (answers >= 0))

@@ -47,6 +47,12 @@ class Problem:
             rngs=[self.rngs[row] for row in rows],
         )
 
+    def rivals(self, leanings: Array) -> Array:
+        """`[n, classes - 1]`: the classes that would be a success, the likeliest first."""
+        is_own = np.asarray(self.goal.chosen(leanings.shape[1]))
+        order = np.argsort(-np.where(is_own, -np.inf, leanings), axis=1)[:, :-1]
+        return np.where(np.take_along_axis(is_own, order, axis=1), order[:, :1], order)
+
     def in_turns(self, schedule: Array) -> list[Array]:
         """Splits one value a step into runs that are short enough to yield between."""
         steps = max(1, _PASSES_BETWEEN_YIELDS // len(self) // self.target.cost)
