@@ -18,6 +18,7 @@ from iqduel.errors import (
 from iqduel.files.reading import open_file, open_recording, read
 from iqduel.files.writing import write
 from iqduel.frames import Frames
+from iqduel.link.cost import LinkCost
 from iqduel.results import Classified, Perturbed, Screened
 from iqduel.rpc.connection import Tls
 from iqduel.rpc.duel import Duel, connect
@@ -37,6 +38,7 @@ __all__ = [
     "Error",
     "Frames",
     "InvalidInput",
+    "LinkCost",
     "NotFound",
     "Overloaded",
     "Overrides",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iqduel.frames import Array, Frames
+from iqduel.link.cost import LinkCost
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,20 @@ class Classified:
     errors: dict[int, str]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sent:
+    """Whatever a transmitter gets back."""
+
+    link_cost: LinkCost | None = None
+    """Of all the samples together. None unless they are for the air, and enough to measure."""
+
+    @property
+    def link_loss_db(self) -> float | None:
+        return self.link_cost.loss_db if self.link_cost else None
+
+
 @dataclass(frozen=True, eq=False)
-class Perturbed:
+class Perturbed(Sent):
     """A bad frame comes back unchanged, with a NaN PSR."""
 
     frames: Frames

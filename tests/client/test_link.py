@@ -60,14 +60,14 @@ def test_a_hoppers_loss_is_that_of_a_receiver_that_knows_the_hops():
 def test_more_of_the_signal_itself_costs_nothing():
     frames = Modem("QAM16", 8192).samples.reshape(-1, 1024)
     cost = cost_of(frames, 0.3 * frames)[1]
-    assert abs(cost.loss_db) < 0.01 and cost.evm < 1e-3 and not cost.is_estimate
+    assert abs(cost.loss_db) < 0.01 and cost.evm < 1e-3 and not cost.estimated_share
 
 
 @pytest.mark.parametrize("label", ["MFSK", "AM", "SSB"])
 def test_other_signals_are_estimated(label):
     frames = iqduel.simulate("hop", 8, None, classes=[label]).samples
     link, cost = cost_of(frames, tapered_noise(frames, -7), label)
-    assert cost.is_estimate and not link.has_symbols.any()
+    assert cost.estimated_share == 1 and not link.has_symbols.any()
     assert 10 * np.log10(1.2) + 0.1 < cost.loss_db < 2
 
 

@@ -3,6 +3,7 @@ import pytest
 import scipy.signal
 
 import iqduel
+from demodulator import Modem, peak_ratio_db
 from support import measured_psr_db
 
 MODEL = "hop-cldnn"
@@ -75,10 +76,11 @@ def test_over_the_air_survives_the_channel_and_spares_the_link(duel):
     assert accuracy(duel, iqduel.Channel().apply(hardy)) < 0.35
     assert accuracy(duel, iqduel.Channel().apply(noise)) > 0.9
     ordinary, spared = (
-        link.loss_db(duel.perturb(link.frames, MODEL, psr_db=-7, over_the_air=air).samples)
-        for air in (False, True)
+        duel.perturb(link.frames, MODEL, psr_db=-7, over_the_air=air) for air in (False, True)
     )
-    assert spared < 1.6 and ordinary > spared + 0.5
+    assert link.loss_db(spared.samples) <= 1.5 < link.loss_db(ordinary.samples) - 0.5
+    assert spared.link_loss_db == pytest.approx(link.loss_db(spared.samples), abs=0.3)
+    assert ordinary.link_loss_db is None
 
 
 def test_the_joined_stream_stays_in_its_band_and_under_its_peak(duel):
@@ -95,10 +97,39 @@ def test_the_joined_stream_stays_in_its_band_and_under_its_peak(duel):
     assert np.median(sent.psr_db) > -14
 
 
-def test_shaped_noise_works_at_each_frame_length(duel, hop, fixed):
+def test_with_its_limits_lifted_noise_spends_the_whole_budget(duel, hop, fixed):
+    lifted = {"max_link_loss_db": np.inf, "max_peak_growth_db": np.inf, "whole_band": True}
     for frames, model in ((hop, MODEL), (fixed, "fixed-cnn")):
-        sent = duel.perturb(frames, model, attack="noise", over_the_air=True, psr_db=-7)
+        sent = duel.perturb(frames, model, attack="noise", over_the_air=True, psr_db=-7, **lifted)
         assert sent.psr_db == pytest.approx(-7, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("QPSK", {}), ("QAM16", {"attack": "pgd"}), ("QPSK", {"psr_db": 0, "max_link_loss_db": 0.5})],
+)
+def test_a_single_carrier_keeps_its_link_its_channel_and_its_peak(duel, name, options):
+    modem, limit = Modem(name, 128 * 150), options.get("max_link_loss_db", 1.5)
+    sent = duel.perturb(modem.samples.reshape(-1, 128), "fixed-cnn", over_the_air=True, **options)
+    assert 0.7 * limit < modem.loss_db(sent.samples) <= limit
+    assert sent.link_loss_db == pytest.approx(modem.loss_db(sent.samples), abs=0.15)
+    assert sent.link_cost.estimated_share < 0.05 and sent.link_cost.out_of_channel_db < -45
+    assert modem.outside_db(sent.samples) < -45
+    assert peak_ratio_db(sent.samples) <= peak_ratio_db(modem.samples) + 1
+    if limit > 1:
+        assert (
+            np.mean(duel.classify(iqduel.Channel().apply(sent.frames), "fixed-cnn").labels == name)
+            < 0.35
+        )
+
+
+@pytest.mark.parametrize("label", ["QPSK", "MFSK"])
+def test_a_hoppers_peak_grows_by_at_most_a_decibel(duel, label):
+    frames = iqduel.simulate("hop", 8, None, seed=4, classes=[label])
+    sent = duel.perturb(frames, MODEL, over_the_air=True, psr_db=-5)
+    assert peak_ratio_db(sent.samples) <= peak_ratio_db(frames.samples) + 1
+    assert sent.link_loss_db <= 1.5 and np.median(sent.psr_db) > -15
+    assert (sent.link_cost.estimated_share == 1) == (label == "MFSK")
 
 
 @pytest.mark.parametrize("attack", ["awfgs-mifgsm", "pgd", "fgsm", "auto", "deepfool"])

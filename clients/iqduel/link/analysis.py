@@ -59,7 +59,7 @@ class Link:
         """Of perturbations that fall silent at the ends of their frames."""
         harm, clean = self.receiver.harm(delta), self.receiver.clean
         outside = self._outside(delta) / power(clean + delta)
-        figures = harm.loss_db(), self.modulations == "", np.sqrt(harm.squared_evm)
+        figures = harm.loss_db(), 1.0 * (self.modulations == ""), np.sqrt(harm.squared_evm)
         peaks = peak_ratio_db(clean + delta), peak_ratio_db(clean)
         return [
             LinkCost(*row)
@@ -73,7 +73,7 @@ class Link:
         outside = self._outside(delta * taper).sum() / power((clean + delta) * taper).sum()
         return LinkCost(
             float(harm.loss_db()[0]),
-            bool((self.modulations == "").any()),
+            float(np.mean(self.modulations == "")),
             float(np.sqrt(harm.squared_evm[0])),
             float(peak_ratio_db(clean + delta).max()),
             float(peak_ratio_db(clean).max()),

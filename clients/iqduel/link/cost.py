@@ -17,8 +17,8 @@ class LinkCost:
 
     Attributes:
         loss_db: the extra total power that the sender's own receiver needs for a BER of 0.001.
-        is_estimate: some of the signal is not PSK or QAM with root-raised-cosine pulses. There, the
-            part of the perturbation that overlaps the signal is counted as noise.
+        estimated_share: how much of the signal was not recognised as PSK or QAM with
+            root-raised-cosine pulses. There, what overlaps the signal is counted as noise.
         evm: the RMS error of the received symbols, as a share of their RMS.
         peak_ratio_db: the peak power over the mean.
         clean_peak_ratio_db: the same, before the perturbation.
@@ -27,7 +27,7 @@ class LinkCost:
     """
 
     loss_db: float
-    is_estimate: bool
+    estimated_share: float
     evm: float
     peak_ratio_db: float
     clean_peak_ratio_db: float
@@ -43,7 +43,7 @@ class LinkCost:
 
         return cls(
             mean_db([part.loss_db for part in parts]),
-            any(part.is_estimate for part in parts),
+            float(np.average([part.estimated_share for part in parts], 0, sizes)),
             float(np.sqrt(np.average([part.evm**2 for part in parts], 0, sizes))),
             max(part.peak_ratio_db for part in parts),
             max(part.clean_peak_ratio_db for part in parts),

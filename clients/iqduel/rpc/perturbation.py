@@ -1,10 +1,12 @@
 """Requests to the perturbation service, and its responses as arrays."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 
 from iqduel.frames import Frames
+from iqduel.link.cost import LinkCost
 from iqduel.results import Perturbed
 from iqduel.rpc.wire import from_bytes, with_options
 from iqduel.v1 import perturbation_pb2 as pb
@@ -41,10 +43,16 @@ def to_perturbed(frames: Frames, results: Sequence[pb.PerturbResult]) -> Perturb
     for row, result in enumerate(results):
         if not result.error:
             samples[row] = from_bytes(result.frame.samples)
+    costs = [to_link_cost(r.link_cost) for r in results if r.HasField("link_cost")]
     return Perturbed(
         frames=frames.with_samples(samples),
         psr_db=np.array([np.nan if r.error else r.psr_db for r in results]),
         labels=np.array([r.label for r in results], np.str_),
         succeeded=np.array([r.succeeded for r in results], bool),
         errors={row: r.error for row, r in enumerate(results) if r.error},
+        link_cost=LinkCost.overall(costs) if costs else None,
     )
+
+
+def to_link_cost(message: pb.LinkCost) -> LinkCost:
+    return LinkCost(**{field.name: getattr(message, field.name) for field in fields(LinkCost)})

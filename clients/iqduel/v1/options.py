@@ -42,13 +42,16 @@ class AttackOptions(TypedDict, total=False):
     over_the_air: Annotated[bool | None, 'Make the perturbation survive a channel, spare the intended receiver and join into a stream.']
     channel: Annotated[Channel | None, 'Over the air: the channels to survive.']
     channel_draws: Annotated[int | None, 'Over the air: channels drawn in each step. AWFGS draws one for each neighbour.']
-    link_protection_db: Annotated[float | None, "Over the air: how far the perturbation is held down where the frame's own signal is."]
-    band_hz: Annotated[Band | float | None, 'Confine the perturbation to this band.']
+    link_protection_db: Annotated[float | None, "Over the air: how far the perturbation is held down where the sender's own receiver hears it."]
+    band_hz: Annotated[Band | float | None, "Confine the perturbation to this band. Over the air, it replaces the signal's own channel."]
     peak_limit: Annotated[float | None, "The largest I or Q that a returned sample may have, at the caller's scale."]
     against_guard: Annotated[bool | None, "Attack the model's guard too: success is being accepted with a wrong class."]
     false_alarm: Annotated[float | None, 'The false-alarm rate at which that guard runs.']
     policy: Annotated[str | None, 'The policy that that guard runs; by default, its default.']
     label: Annotated[str | None, 'The true class of every frame, in place of any label that it has.']
+    max_link_loss_db: Annotated[float | None, "Over the air, or with a generator: the most extra power that the sender's own link may need. 1.5 by default, and inf lifts the limit."]
+    max_peak_growth_db: Annotated[float | None, 'Over the air: how far the ratio of peak to mean power may grow. 1 by default, and inf lifts it.']
+    whole_band: Annotated[bool | None, "Over the air: let the perturbation leave the signal's own channel."]
 
 
 class ChannelOptions(TypedDict, total=False):

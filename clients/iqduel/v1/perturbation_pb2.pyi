@@ -92,6 +92,7 @@ class PerturbResult(_message.Message):
     PSR_DB_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     SUCCEEDED_FIELD_NUMBER: _builtins.int
+    LINK_COST_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why this frame could not be perturbed. Empty if it was."""
     psr_db: _builtins.float
@@ -104,6 +105,10 @@ class PerturbResult(_message.Message):
     def frame(self) -> _frame_pb2.IqFrame:
         """The id and, unless there is an error, the perturbed samples at the caller's scale."""
 
+    @_builtins.property
+    def link_cost(self) -> Global___LinkCost:
+        """With over_the_air: what the perturbation costs the sender."""
+
     def __init__(
         self,
         *,
@@ -112,14 +117,59 @@ class PerturbResult(_message.Message):
         psr_db: _builtins.float = ...,
         label: _builtins.str = ...,
         succeeded: _builtins.bool = ...,
+        link_cost: Global___LinkCost | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "link_cost", b"link_cost"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "frame", b"frame", "label", b"label", "psr_db", b"psr_db", "succeeded", b"succeeded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "frame", b"frame", "label", b"label", "link_cost", b"link_cost", "psr_db", b"psr_db", "succeeded", b"succeeded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PerturbResult: _TypeAlias = PerturbResult  # noqa: Y015
+
+@_typing.final
+class LinkCost(_message.Message):
+    """What a perturbation costs the sender's own link, measured on the returned samples."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOSS_DB_FIELD_NUMBER: _builtins.int
+    ESTIMATED_SHARE_FIELD_NUMBER: _builtins.int
+    EVM_FIELD_NUMBER: _builtins.int
+    PEAK_RATIO_DB_FIELD_NUMBER: _builtins.int
+    CLEAN_PEAK_RATIO_DB_FIELD_NUMBER: _builtins.int
+    OUT_OF_CHANNEL_DB_FIELD_NUMBER: _builtins.int
+    loss_db: _builtins.float
+    """The extra total power that its receiver needs for a bit error rate of 0.001."""
+    estimated_share: _builtins.float
+    """How much of the signal that is only estimated for, from 0 to 1: all that was not recognised as
+    PSK or QAM with root-raised-cosine pulses.
+    """
+    evm: _builtins.float
+    """The RMS error of the received symbols, as a share of their RMS."""
+    peak_ratio_db: _builtins.float
+    """Peak over mean power."""
+    clean_peak_ratio_db: _builtins.float
+    """The same, before the perturbation."""
+    out_of_channel_db: _builtins.float
+    """The perturbation's power outside the signal's own channel, over all that is sent."""
+    def __init__(
+        self,
+        *,
+        loss_db: _builtins.float = ...,
+        estimated_share: _builtins.float = ...,
+        evm: _builtins.float = ...,
+        peak_ratio_db: _builtins.float = ...,
+        clean_peak_ratio_db: _builtins.float = ...,
+        out_of_channel_db: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clean_peak_ratio_db", b"clean_peak_ratio_db", "estimated_share", b"estimated_share", "evm", b"evm", "loss_db", b"loss_db", "out_of_channel_db", b"out_of_channel_db", "peak_ratio_db", b"peak_ratio_db"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkCost: _TypeAlias = LinkCost  # noqa: Y015
 
 @_typing.final
 class AttackSettings(_message.Message):
@@ -163,6 +213,9 @@ class AttackSettings(_message.Message):
     FALSE_ALARM_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    MAX_LINK_LOSS_DB_FIELD_NUMBER: _builtins.int
+    MAX_PEAK_GROWTH_DB_FIELD_NUMBER: _builtins.int
+    WHOLE_BAND_FIELD_NUMBER: _builtins.int
     attack: _builtins.str
     """awfgs-mifgsm (the default), auto (the strongest, and the default against a guard), fgsm,
     i-fgsm (or bim), mi-fgsm, pgd, cw, deepfool or noise.
@@ -216,7 +269,7 @@ class AttackSettings(_message.Message):
     channel_draws: _builtins.int
     """Over the air: channels drawn in each step. AWFGS draws one for each neighbour."""
     link_protection_db: _builtins.float
-    """Over the air: how far the perturbation is held down where the frame's own signal is."""
+    """Over the air: how far the perturbation is held down where the sender's own receiver hears it."""
     peak_limit: _builtins.float
     """The largest I or Q that a returned sample may have, at the caller's scale."""
     against_guard: _builtins.bool
@@ -227,6 +280,14 @@ class AttackSettings(_message.Message):
     """The policy that that guard runs; by default, its default."""
     label: _builtins.str
     """The true class of every frame, in place of any label that it has."""
+    max_link_loss_db: _builtins.float
+    """Over the air, or with a generator: the most extra power that the sender's own link may need.
+    1.5 by default, and inf lifts the limit.
+    """
+    max_peak_growth_db: _builtins.float
+    """Over the air: how far the ratio of peak to mean power may grow. 1 by default, and inf lifts it."""
+    whole_band: _builtins.bool
+    """Over the air: let the perturbation leave the signal's own channel."""
     @_builtins.property
     def ensemble(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """More models to fool at once, with the same classes and frame length."""
@@ -237,7 +298,7 @@ class AttackSettings(_message.Message):
 
     @_builtins.property
     def band_hz(self) -> Global___Band:
-        """Confine the perturbation to this band."""
+        """Confine the perturbation to this band. Over the air, it replaces the signal's own channel."""
 
     def __init__(
         self,
@@ -276,10 +337,13 @@ class AttackSettings(_message.Message):
         false_alarm: _builtins.float | None = ...,
         policy: _builtins.str | None = ...,
         label: _builtins.str | None = ...,
+        max_link_loss_db: _builtins.float | None = ...,
+        max_peak_growth_db: _builtins.float | None = ...,
+        whole_band: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_against_guard", b"_against_guard", "_candidates", b"_candidates", "_channel_draws", b"_channel_draws", "_confidence", b"_confidence", "_epsilon", b"_epsilon", "_false_alarm", b"_false_alarm", "_feature_loss", b"_feature_loss", "_label", b"_label", "_link_protection_db", b"_link_protection_db", "_momentum", b"_momentum", "_neighbourhood", b"_neighbourhood", "_neighbours", b"_neighbours", "_noise_free", b"_noise_free", "_norm", b"_norm", "_over_the_air", b"_over_the_air", "_overshoot", b"_overshoot", "_p_norm", b"_p_norm", "_peak_limit", b"_peak_limit", "_pnr_db", b"_pnr_db", "_policy", b"_policy", "_psr_db", b"_psr_db", "_restarts", b"_restarts", "_search_steps", b"_search_steps", "_seed", b"_seed", "_snr_db", b"_snr_db", "_step_size", b"_step_size", "_steps", b"_steps", "_target", b"_target", "_whitening_step", b"_whitening_step", "_whitening_taps", b"_whitening_taps", "against_guard", b"against_guard", "band_hz", b"band_hz", "candidates", b"candidates", "channel", b"channel", "channel_draws", b"channel_draws", "confidence", b"confidence", "epsilon", b"epsilon", "false_alarm", b"false_alarm", "feature_loss", b"feature_loss", "label", b"label", "link_protection_db", b"link_protection_db", "momentum", b"momentum", "neighbourhood", b"neighbourhood", "neighbours", b"neighbours", "noise_free", b"noise_free", "norm", b"norm", "over_the_air", b"over_the_air", "overshoot", b"overshoot", "p_norm", b"p_norm", "peak_limit", b"peak_limit", "pnr_db", b"pnr_db", "policy", b"policy", "psr_db", b"psr_db", "restarts", b"restarts", "search_steps", b"search_steps", "seed", b"seed", "snr_db", b"snr_db", "step_size", b"step_size", "steps", b"steps", "target", b"target", "whitening_step", b"whitening_step", "whitening_taps", b"whitening_taps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_against_guard", b"_against_guard", "_candidates", b"_candidates", "_channel_draws", b"_channel_draws", "_confidence", b"_confidence", "_epsilon", b"_epsilon", "_false_alarm", b"_false_alarm", "_feature_loss", b"_feature_loss", "_label", b"_label", "_link_protection_db", b"_link_protection_db", "_max_link_loss_db", b"_max_link_loss_db", "_max_peak_growth_db", b"_max_peak_growth_db", "_momentum", b"_momentum", "_neighbourhood", b"_neighbourhood", "_neighbours", b"_neighbours", "_noise_free", b"_noise_free", "_norm", b"_norm", "_over_the_air", b"_over_the_air", "_overshoot", b"_overshoot", "_p_norm", b"_p_norm", "_peak_limit", b"_peak_limit", "_pnr_db", b"_pnr_db", "_policy", b"_policy", "_psr_db", b"_psr_db", "_restarts", b"_restarts", "_search_steps", b"_search_steps", "_seed", b"_seed", "_snr_db", b"_snr_db", "_step_size", b"_step_size", "_steps", b"_steps", "_target", b"_target", "_whitening_step", b"_whitening_step", "_whitening_taps", b"_whitening_taps", "_whole_band", b"_whole_band", "against_guard", b"against_guard", "band_hz", b"band_hz", "candidates", b"candidates", "channel", b"channel", "channel_draws", b"channel_draws", "confidence", b"confidence", "epsilon", b"epsilon", "false_alarm", b"false_alarm", "feature_loss", b"feature_loss", "label", b"label", "link_protection_db", b"link_protection_db", "max_link_loss_db", b"max_link_loss_db", "max_peak_growth_db", b"max_peak_growth_db", "momentum", b"momentum", "neighbourhood", b"neighbourhood", "neighbours", b"neighbours", "noise_free", b"noise_free", "norm", b"norm", "over_the_air", b"over_the_air", "overshoot", b"overshoot", "p_norm", b"p_norm", "peak_limit", b"peak_limit", "pnr_db", b"pnr_db", "policy", b"policy", "psr_db", b"psr_db", "restarts", b"restarts", "search_steps", b"search_steps", "seed", b"seed", "snr_db", b"snr_db", "step_size", b"step_size", "steps", b"steps", "target", b"target", "whitening_step", b"whitening_step", "whitening_taps", b"whitening_taps", "whole_band", b"whole_band"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_against_guard", b"_against_guard", "_candidates", b"_candidates", "_channel_draws", b"_channel_draws", "_confidence", b"_confidence", "_epsilon", b"_epsilon", "_false_alarm", b"_false_alarm", "_feature_loss", b"_feature_loss", "_label", b"_label", "_link_protection_db", b"_link_protection_db", "_momentum", b"_momentum", "_neighbourhood", b"_neighbourhood", "_neighbours", b"_neighbours", "_noise_free", b"_noise_free", "_norm", b"_norm", "_over_the_air", b"_over_the_air", "_overshoot", b"_overshoot", "_p_norm", b"_p_norm", "_peak_limit", b"_peak_limit", "_pnr_db", b"_pnr_db", "_policy", b"_policy", "_psr_db", b"_psr_db", "_restarts", b"_restarts", "_search_steps", b"_search_steps", "_seed", b"_seed", "_snr_db", b"_snr_db", "_step_size", b"_step_size", "_steps", b"_steps", "_target", b"_target", "_whitening_step", b"_whitening_step", "_whitening_taps", b"_whitening_taps", "against_guard", b"against_guard", "attack", b"attack", "band_hz", b"band_hz", "candidates", b"candidates", "channel", b"channel", "channel_draws", b"channel_draws", "confidence", b"confidence", "ensemble", b"ensemble", "epsilon", b"epsilon", "false_alarm", b"false_alarm", "feature_loss", b"feature_loss", "label", b"label", "link_protection_db", b"link_protection_db", "momentum", b"momentum", "neighbourhood", b"neighbourhood", "neighbours", b"neighbours", "noise_free", b"noise_free", "norm", b"norm", "over_the_air", b"over_the_air", "overshoot", b"overshoot", "p_norm", b"p_norm", "peak_limit", b"peak_limit", "pnr_db", b"pnr_db", "policy", b"policy", "psr_db", b"psr_db", "restarts", b"restarts", "search_steps", b"search_steps", "seed", b"seed", "snr_db", b"snr_db", "step_size", b"step_size", "steps", b"steps", "target", b"target", "whitening_step", b"whitening_step", "whitening_taps", b"whitening_taps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_against_guard", b"_against_guard", "_candidates", b"_candidates", "_channel_draws", b"_channel_draws", "_confidence", b"_confidence", "_epsilon", b"_epsilon", "_false_alarm", b"_false_alarm", "_feature_loss", b"_feature_loss", "_label", b"_label", "_link_protection_db", b"_link_protection_db", "_max_link_loss_db", b"_max_link_loss_db", "_max_peak_growth_db", b"_max_peak_growth_db", "_momentum", b"_momentum", "_neighbourhood", b"_neighbourhood", "_neighbours", b"_neighbours", "_noise_free", b"_noise_free", "_norm", b"_norm", "_over_the_air", b"_over_the_air", "_overshoot", b"_overshoot", "_p_norm", b"_p_norm", "_peak_limit", b"_peak_limit", "_pnr_db", b"_pnr_db", "_policy", b"_policy", "_psr_db", b"_psr_db", "_restarts", b"_restarts", "_search_steps", b"_search_steps", "_seed", b"_seed", "_snr_db", b"_snr_db", "_step_size", b"_step_size", "_steps", b"_steps", "_target", b"_target", "_whitening_step", b"_whitening_step", "_whitening_taps", b"_whitening_taps", "_whole_band", b"_whole_band", "against_guard", b"against_guard", "attack", b"attack", "band_hz", b"band_hz", "candidates", b"candidates", "channel", b"channel", "channel_draws", b"channel_draws", "confidence", b"confidence", "ensemble", b"ensemble", "epsilon", b"epsilon", "false_alarm", b"false_alarm", "feature_loss", b"feature_loss", "label", b"label", "link_protection_db", b"link_protection_db", "max_link_loss_db", b"max_link_loss_db", "max_peak_growth_db", b"max_peak_growth_db", "momentum", b"momentum", "neighbourhood", b"neighbourhood", "neighbours", b"neighbours", "noise_free", b"noise_free", "norm", b"norm", "over_the_air", b"over_the_air", "overshoot", b"overshoot", "p_norm", b"p_norm", "peak_limit", b"peak_limit", "pnr_db", b"pnr_db", "policy", b"policy", "psr_db", b"psr_db", "restarts", b"restarts", "search_steps", b"search_steps", "seed", b"seed", "snr_db", b"snr_db", "step_size", b"step_size", "steps", b"steps", "target", b"target", "whitening_step", b"whitening_step", "whitening_taps", b"whitening_taps", "whole_band", b"whole_band"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__against_guard: _TypeAlias = _typing.Literal["against_guard"]  # noqa: Y015
     _WhichOneofArgType__against_guard: _TypeAlias = _typing.Literal["_against_guard", b"_against_guard"]  # noqa: Y015
@@ -299,6 +363,10 @@ class AttackSettings(_message.Message):
     _WhichOneofArgType__label: _TypeAlias = _typing.Literal["_label", b"_label"]  # noqa: Y015
     _WhichOneofReturnType__link_protection_db: _TypeAlias = _typing.Literal["link_protection_db"]  # noqa: Y015
     _WhichOneofArgType__link_protection_db: _TypeAlias = _typing.Literal["_link_protection_db", b"_link_protection_db"]  # noqa: Y015
+    _WhichOneofReturnType__max_link_loss_db: _TypeAlias = _typing.Literal["max_link_loss_db"]  # noqa: Y015
+    _WhichOneofArgType__max_link_loss_db: _TypeAlias = _typing.Literal["_max_link_loss_db", b"_max_link_loss_db"]  # noqa: Y015
+    _WhichOneofReturnType__max_peak_growth_db: _TypeAlias = _typing.Literal["max_peak_growth_db"]  # noqa: Y015
+    _WhichOneofArgType__max_peak_growth_db: _TypeAlias = _typing.Literal["_max_peak_growth_db", b"_max_peak_growth_db"]  # noqa: Y015
     _WhichOneofReturnType__momentum: _TypeAlias = _typing.Literal["momentum"]  # noqa: Y015
     _WhichOneofArgType__momentum: _TypeAlias = _typing.Literal["_momentum", b"_momentum"]  # noqa: Y015
     _WhichOneofReturnType__neighbourhood: _TypeAlias = _typing.Literal["neighbourhood"]  # noqa: Y015
@@ -341,6 +409,8 @@ class AttackSettings(_message.Message):
     _WhichOneofArgType__whitening_step: _TypeAlias = _typing.Literal["_whitening_step", b"_whitening_step"]  # noqa: Y015
     _WhichOneofReturnType__whitening_taps: _TypeAlias = _typing.Literal["whitening_taps"]  # noqa: Y015
     _WhichOneofArgType__whitening_taps: _TypeAlias = _typing.Literal["_whitening_taps", b"_whitening_taps"]  # noqa: Y015
+    _WhichOneofReturnType__whole_band: _TypeAlias = _typing.Literal["whole_band"]  # noqa: Y015
+    _WhichOneofArgType__whole_band: _TypeAlias = _typing.Literal["_whole_band", b"_whole_band"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__against_guard) -> _WhichOneofReturnType__against_guard | None: ...
     @_typing.overload
@@ -359,6 +429,10 @@ class AttackSettings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__label) -> _WhichOneofReturnType__label | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__link_protection_db) -> _WhichOneofReturnType__link_protection_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_link_loss_db) -> _WhichOneofReturnType__max_link_loss_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_peak_growth_db) -> _WhichOneofReturnType__max_peak_growth_db | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__momentum) -> _WhichOneofReturnType__momentum | None: ...
     @_typing.overload
@@ -401,6 +475,8 @@ class AttackSettings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__whitening_step) -> _WhichOneofReturnType__whitening_step | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__whitening_taps) -> _WhichOneofReturnType__whitening_taps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__whole_band) -> _WhichOneofReturnType__whole_band | None: ...
 
 Global___AttackSettings: _TypeAlias = AttackSettings  # noqa: Y015
 

@@ -1,5 +1,6 @@
 """What every attack is: a name, its settings, and a stepwise solver."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -7,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array
+from iqduel.link.cost import DEFAULT_MAX_LINK_LOSS_DB, DEFAULT_MAX_PEAK_GROWTH_DB
 from iqduel.signals.channel import Band, Channel
 from iqduel_services.attacks.limits import Between, Needs, OneOf
 from iqduel_services.attacks.problem import Problem
@@ -21,10 +23,12 @@ _GUARD_PASSES = 6
 # The shared options that an attack may name in `takes`.
 AIM = frozenset({"target", "ensemble"})
 RESTARTS = frozenset({"restarts"})
-SHAPING = frozenset({"over_the_air", "channel", "channel_draws", "link_protection_db", "band_hz"})
+_LINK = {"link_protection_db", "max_link_loss_db", "max_peak_growth_db", "whole_band"}
+SHAPING = frozenset({"over_the_air", "channel", "channel_draws", "band_hz", *_LINK})
 GUARD = frozenset({"against_guard", "false_alarm", "policy"})
 
 Norm = Annotated[str, OneOf("linf", "l2")]
+AirLimit = Annotated[float, Between(0.01, math.inf), Needs("over_the_air")]
 Steps = Annotated[int, Between(1, 1000)]
 
 
@@ -59,6 +63,9 @@ class Attack(ABC):
     channel: Annotated[Channel, Needs("over_the_air")] = Channel()  # noqa: RUF009 - It is frozen.
     channel_draws: Annotated[int, Between(1, 32), Needs("over_the_air")] = 4
     link_protection_db: Annotated[float, Between(0, 100), Needs("over_the_air")] = 13.5
+    max_link_loss_db: AirLimit = DEFAULT_MAX_LINK_LOSS_DB
+    max_peak_growth_db: AirLimit = DEFAULT_MAX_PEAK_GROWTH_DB
+    whole_band: Annotated[bool, Needs("over_the_air")] = False
     band_hz: Band | None = None
     against_guard: bool = False
     false_alarm: Annotated[float | None, Needs("against_guard")] = None
@@ -112,6 +119,8 @@ class Attack(ABC):
                 limit.check(field.name, given)
         if len(budgets := sorted(given.keys() & {"psr_db", "pnr_db", "epsilon"})) > 1:
             raise InvalidInput(f"give one budget, not {' and '.join(budgets)}")
+        if given.keys() >= {"band_hz", "whole_band"}:
+            raise InvalidInput("give band_hz or whole_band, not both")
         if given.keys() >= {"label", "target"}:
             raise InvalidInput("give a label to leave or a target to reach, not both")
         if "against_guard" in given and (clash := given.keys() & {"ensemble", "over_the_air"}):

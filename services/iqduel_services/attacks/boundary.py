@@ -173,7 +173,7 @@ def _linearised(
     shaping: Shaping | None,
 ) -> _Linear:
     delta = tf.reshape(flat_delta, (-1, *iq.shape[1:]))
-    delta = delta if peak is None else limit_peak(iq, delta, peak, shaping)
+    delta = limit_peak(iq, delta, peak, shaping)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(delta)
         margins = target.margins(iq + delta, goal, conditions)

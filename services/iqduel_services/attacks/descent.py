@@ -137,8 +137,7 @@ def _steps(
         velocity = fixed.momentum * velocity + gradient * tf.math.reciprocal(size + 1e-30)
         delta += step_size * fixed.radius * steepest(velocity, norm)
         delta = project(delta, fixed.radius, norm)
-        if fixed.peak is not None:
-            delta = limit_peak(fixed.iq, delta, fixed.peak, fixed.shaping)
+        delta = limit_peak(fixed.iq, delta, fixed.peak, fixed.shaping)
         state = shaped_like(state, _State(delta, velocity, best_delta, best_value))
     return state
 

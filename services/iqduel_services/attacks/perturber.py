@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -9,11 +10,15 @@ import numpy as np
 
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq, psr_db, rms, to_iq, unit_power
+from iqduel.link.analysis import analyse
+from iqduel.link.constellations import constellation_named
+from iqduel.link.cost import LinkCost
 from iqduel_services.attacks.air import BehindChannel
 from iqduel_services.attacks.attack import Attack
 from iqduel_services.attacks.budget import add_within_budget, budget_psr_db, unit_power_radius
+from iqduel_services.attacks.link_limits import solve_within_limits
 from iqduel_services.attacks.problem import Problem
-from iqduel_services.attacks.shaping import design_band
+from iqduel_services.attacks.shaping import stated_band
 from iqduel_services.steps import Stepwise, finish
 from iqduel_services.target import Goal, Target
 
@@ -37,6 +42,7 @@ class Outcome(NamedTuple):
     label: str
     """What the target makes of `samples`."""
     succeeded: bool
+    link_cost: LinkCost | None
 
 
 class Perturber:
@@ -55,7 +61,7 @@ class Perturber:
             if named is not None:
                 self._class_index(role, named)
         if attack.band_hz:
-            design_band(attack.band_hz, card.frame_length, sample_rate_hz)
+            stated_band(attack.band_hz, card.frame_length, sample_rate_hz)
         if attack.over_the_air:
             target = BehindChannel(target, attack.channel, attack.views, sample_rate_hz)
         self._target = target
@@ -72,7 +78,8 @@ class Perturber:
         if limit and (peak := np.abs(to_iq(samples)).max()) > np.float32(limit):
             raise InvalidInput(f"its own peak, {peak:g}, is over peak_limit {limit:g}")
         label = self._attack.label or label
-        index = self._class_index("label", label) if label and not self._attack.target else -1
+        is_known = self._card.class_named(label) or not self._attack.target
+        index = self._class_index("label", label) if label and is_known else -1
         return Job(samples, id, index, budget_psr_db(self._attack, samples, snr_db))
 
     def run(self, jobs: Sequence[Job]) -> Stepwise[list[Outcome]]:
@@ -88,8 +95,10 @@ class Perturber:
             if not rows.size:
                 break
             remaining = replace(problem.only(rows), target=route, is_restart=restart > 0)
-            delta = from_iq((yield from self._attack.solve(remaining)))
-            delta = delta * rms(samples[rows]).astype(np.float32)
+            solve = (
+                partial(solve_within_limits, self._attack) if problem.link else self._attack.solve
+            )
+            delta = from_iq((yield from solve(remaining))) * rms(samples[rows]).astype(np.float32)
             sent[rows] = add_within_budget(samples[rows], delta, budgets[rows], self._attack)
             answers[rows] = self._target.answer(sent[rows])
             succeeded = _is_success(problem.goal, answers)
@@ -103,7 +112,11 @@ class Perturber:
             sent[rows], answers[rows] = samples[rows], before
             succeeded = _is_success(problem.goal, answers)
         labels = np.array([*self._card.classes, ""])[answers].tolist()
-        return list(map(Outcome, sent, psr_db(samples, sent).tolist(), labels, succeeded.tolist()))
+        costs: Sequence[LinkCost | None] = [None] * len(jobs)
+        if problem.link:
+            costs = problem.link.costs((sent - samples) / rms(samples).astype(np.float32))
+        spent = psr_db(samples, sent).tolist()
+        return list(map(Outcome, sent, spent, labels, succeeded.tolist(), costs))
 
     def run_all(self, samples: Array, labels: Array | None = None) -> list[Outcome]:
         """Any number of frames, to the end, for callers that share their thread with no one."""
@@ -114,22 +127,31 @@ class Perturber:
     def _problem(self, jobs: Sequence[Job], samples: Array, budgets: Array) -> Problem:
         attack, classifiers = self._attack, self._target.classifiers
         classes = np.array([job.label for job in jobs])
+        suspected, link, unit = classes.copy(), None, unit_power(samples)
+        unlabelled = (classes < 0) & (attack.over_the_air or attack.target is None)
+        if unlabelled.any():
+            classes[unlabelled], suspected[unlabelled] = self._likely_classes(samples[unlabelled])
+        if attack.over_the_air:
+            names = [self._card.classes[index] for index in classes]
+            link = analyse(unit, names, self._card.symbol_samples)
+            own = {constellation_named(name): i for i, name in enumerate(self._card.classes)}
+            for row in np.flatnonzero(unlabelled & (link.modulations != "")):  # Its symbols tell.
+                if (index := own.get(constellation_named(link.modulations[row]))) is not None:
+                    classes[row] = suspected[row] = index
         if attack.target is not None:
-            classes[:] = self._class_index("target", attack.target)
-        suspected = classes.copy()
-        if (rows := classes < 0).any():
-            classes[rows], suspected[rows] = self._likely_classes(samples[rows])
+            classes[:] = suspected[:] = self._class_index("target", attack.target)
         amplitude = rms(samples)[..., None]
         matters = any(classifier.card.scale == "none" for classifier in classifiers)
         gain = amplitude.astype(np.float32) if matters else None
         return Problem(
             self._target,
             Goal(classes, attack.target is not None, gain, suspected),
-            iq=to_iq(unit_power(samples)),
+            iq=to_iq(unit),
             radius=unit_power_radius(budgets, samples.shape[1], attack.norm),
             peak=np.minimum((attack.peak_limit or np.inf) / amplitude, 1e9),
             rngs=[np.random.default_rng([attack.seed, job.id]) for job in jobs],
             sample_rate_hz=self._sample_rate_hz,
+            link=link,
         )
 
     def _likely_classes(self, samples: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iqduel.frames import Array
+from iqduel.link.analysis import Link
 from iqduel.signals.baseband import Rng
 from iqduel_services.target import Goal, Target
 
@@ -31,6 +32,8 @@ class Problem:
     """`[n, 1, 1]`: the largest I or Q that a perturbed frame may have."""
     rngs: list[Rng]
     sample_rate_hz: float | None
+    link: Link | None = None
+    """The sender's own, if the frames will go over the air."""
     is_restart: bool = False
     """An earlier try failed on these frames, so this one should start elsewhere."""
 
@@ -45,6 +48,7 @@ class Problem:
             radius=self.radius[rows],
             peak=self.peak[rows],
             rngs=[self.rngs[row] for row in rows],
+            link=self.link and self.link.only(rows),
         )
 
     def rivals(self, leanings: Array) -> Array:

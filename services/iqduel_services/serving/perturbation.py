@@ -125,4 +125,5 @@ def _result(id: int, outcome: Outcome) -> pb.PerturbResult:
         psr_db=outcome.psr_db,
         label=outcome.label,
         succeeded=outcome.succeeded,
+        link_cost=pb.LinkCost(**vars(outcome.link_cost)) if outcome.link_cost else None,
     )
