@@ -27,6 +27,8 @@ _OUTSIDE_SHARE = 0.0005
 """Of any other signal's power, on each side of its channel."""
 _MIN_CHANNEL_BINS = 14
 _MIN_HOPPING_FRAME = 256
+_MIN_RIPPLE = 0.08
+"""Shaped pulses never have a constant envelope, and de-hopped FSK would pass for them."""
 _OTHER_DISTANCE = 0.63
 """Any other signal is taken to need 10.8 dB of SNR, as FSK does for a BER of 0.001."""
 _LEAK_A_RESIDUAL = 15.0
@@ -106,7 +108,8 @@ def link_of(
     carrier: Array | None = None,
 ) -> Link:
     """Without a `carrier`, the frames are pieces of a stream, and their ends do not count."""
-    length, fits = samples.shape[1], residual < MAX_RESIDUAL
+    length = samples.shape[1]
+    fits = (residual < MAX_RESIDUAL) & (np.abs(samples).std(axis=1) > _MIN_RIPPLE)
     pulses = pulses._replace(symbol_samples=np.where(fits, pulses.symbol_samples, length))
     projection = pulses.projection(length)
     if carrier is not None:

@@ -109,10 +109,9 @@ def limit_peak(
     if shaping is None:
         return delta if peak is None else within_peak(iq, delta, peak)
     for _ in range(0 if peak is None and shaping.ceiling is None else _PEAK_ROUNDS):
-        if shaping.ceiling is not None:  # A lower mean would raise the ratio as a higher peak does.
-            delta += iq * tf.math.real(shaping.taper)[..., None] * tf.nn.relu(1 - frame_rms(iq + delta))
         sent = iq + (delta if peak is None else within_peak(iq, delta, 0.98 * peak))
         if shaping.ceiling is not None:
+            sent /= tf.minimum(frame_rms(sent), 1.0)  # A lower mean raises the ratio too.
             size = tf.sqrt(tf.square(sent[..., :1]) + tf.square(sent[..., 1:]))
             sent *= shaping.ceiling / tf.maximum(size, shaping.ceiling)
         excess = to_complex(iq + delta - sent)
