@@ -25,6 +25,9 @@ def simulate(
     continuous: Annotated[
         bool, Option("--continuous", help="Cut each class's frames from a single stream.")
     ] = False,
+    baseband: Annotated[
+        bool, Option("--baseband", help="Continuous, and before any hop mixer or channel.")
+    ] = False,
     seed: opt.Seed = 0,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
@@ -44,6 +47,7 @@ def simulate(
         hops_hz=numbers(hops_hz, "--hops-hz") if hops_hz else None,
         dwell_samples=dwell_samples,
         continuous=continuous,
+        baseband=baseband,
     )
     iqduel.write(output, frames, overwrite=overwrite)
     report(

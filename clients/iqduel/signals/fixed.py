@@ -19,6 +19,7 @@ FRAME_LENGTH = 128
 SYMBOL_SAMPLES = 8
 
 _FADING = replace(PERFECT, max_fading=1.2)
+_USUAL_ROLL_OFF = 0.35
 _MARGIN = 16  # Samples that are cut from each end, where a filter wraps round.
 _CONSTELLATIONS = {
     "BPSK": baseband.psk(2),
@@ -42,6 +43,14 @@ def streams(rng: Rng, label: str, count: int, length: int) -> Array:
     faded = _FADING.receive(rng, sent, SAMPLE_RATE_HZ)[:, _MARGIN:][:, :length]
     offset_hz = rng.choice([-1, 1], (count, 1)) * _log_uniform(rng, 0.5, 1000, count)
     return faded * baseband.fm(np.broadcast_to(offset_hz / SAMPLE_RATE_HZ, faded.shape))
+
+
+def baseband_streams(rng: Rng, label: str, count: int, length: int) -> Array:
+    """With RadioML's own symbol rate and roll-off, and no channel."""
+    if label in _CONSTELLATIONS:
+        points = _CONSTELLATIONS[label]
+        return baseband.linear(rng, points, count, length, SYMBOL_SAMPLES, _USUAL_ROLL_OFF)
+    return (streams if label == "noise" else modulate)(rng, label, count, length)
 
 
 def modulate(

@@ -11,6 +11,7 @@ from iqduel.signals import fixed, general, hop
 from iqduel.signals.baseband import white_noise
 
 SIMULATORS = {"hop": hop, "fixed": fixed, "general": general}
+_BASEBANDS = {"hop": hop.Hopper().modulate, "fixed": fixed.baseband_streams}
 SNR_GRID_DB = tuple(range(-20, 19, 2))
 TRAINING_SEED = 1000
 """The bundled models learnt from this seed, and are calibrated on the next. Test on others."""
@@ -27,6 +28,7 @@ def simulate(
     hops_hz: Sequence[float] | None = None,
     dwell_samples: int | None = None,
     continuous: bool = False,
+    baseband: bool = False,
 ) -> Frames:
     """Simulate frames, taking the classes in turn. Each signal has unit power before noise.
 
@@ -41,6 +43,8 @@ def simulate(
         dwell_samples: how long it stays on each; by default 250.
         continuous: cut each class's frames, one after another, from a single stream. By default
             each frame is cut from a stream of its own.
+        baseband: give what a transmitter hands to a generator: one continuous stream for each
+            class, before any hop mixer or channel.
     """
     if kind not in SIMULATORS:
         raise InvalidInput(f"unknown simulator {kind!r}; choose from {', '.join(SIMULATORS)}")
@@ -59,6 +63,10 @@ def simulate(
     if plan and kind != "hop":
         raise InvalidInput(f"the {kind} simulator does not take {' or '.join(plan)}")
     streams = hop.Hopper(**plan).streams if plan else simulator.streams
+    if baseband:
+        if plan or kind not in _BASEBANDS:
+            raise InvalidInput("baseband is for hop or fixed, and comes before any hops")
+        streams, continuous = _BASEBANDS[kind], True
 
     rng, length = np.random.default_rng(seed), simulator.FRAME_LENGTH
     samples = np.empty((count, length), np.complex64)
