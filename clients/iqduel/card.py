@@ -64,7 +64,7 @@ class Card:
         if frame_length != self.frame_length:
             return f"it has {frame_length:.10g} samples, and the model takes {self.frame_length}"
         own = self.sample_rate_hz if self.takes_whole_band else None
-        if own and sample_rate_hz and not abs(sample_rate_hz / own - 1) <= _RATE_TOLERANCE:
+        if rates_differ(sample_rate_hz, own):
             return (
                 f"its sample rate is {sample_rate_hz:.10g} S/s, "
                 f"and the model takes the whole band at {own:.10g} S/s"
@@ -103,12 +103,20 @@ class Card:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Card:
-        """Fields that a later iqduel added are ignored."""
-        stated = json.loads(text)
-        if (version := stated["format_version"]) != FORMAT_VERSION:
-            raise InvalidInput(
-                f"the model has format {version}, and this iqduel reads format {FORMAT_VERSION}; "
-                "upgrade iqduel"
-            )
-        known = {f.name: stated[f.name] for f in fields(cls) if f.name in stated}
+        known = stated_fields(cls, text)
         return cls(**{**known, "classes": tuple(known["classes"])})
+
+
+def rates_differ(stated_hz: float | None, own_hz: float | None) -> bool:
+    return bool(stated_hz and own_hz and not abs(stated_hz / own_hz - 1) <= _RATE_TOLERANCE)
+
+
+def stated_fields(card: Any, text: str | bytes) -> dict[str, Any]:
+    """Those of the dataclass `card`. Fields that a later iqduel added are ignored."""
+    stated = json.loads(text)
+    if (version := stated["format_version"]) != FORMAT_VERSION:
+        raise InvalidInput(
+            f"the model has format {version}, and this iqduel reads format {FORMAT_VERSION}; "
+            "upgrade iqduel"
+        )
+    return {f.name: stated[f.name] for f in fields(card) if f.name in stated}

@@ -74,10 +74,12 @@ def interpolation(instants: Array, length: int) -> tuple[Array, Array]:
     return (whole.astype(np.int32) + _TAPS.astype(np.int32)) % length, weights.astype(np.complex64)
 
 
-def timed(samples: Array, symbol_samples: float, roll_off: float) -> tuple[Pulses, Array]:
-    """Pulses of a known shape at 0 Hz, with each frame's own timing, and their residuals."""
-    ones = np.ones(len(samples))
-    pulses = _with_timing(samples, Pulses(ones, roll_off * ones, 0 * ones, symbol_samples * ones))
+def timed(
+    samples: Array, symbol_samples: float, roll_off: float, offset: float = 0
+) -> tuple[Pulses, Array]:
+    """Pulses that are known but for each frame's own timing, and their residuals."""
+    known = np.outer([0, roll_off, offset, symbol_samples], np.ones(len(samples)))
+    pulses = _with_timing(samples, Pulses(*known))
     return pulses, _size(_residual(samples, pulses, _weights(samples, pulses)))
 
 
