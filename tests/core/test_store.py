@@ -126,6 +126,6 @@ def test_a_name_cannot_leave_the_store(editor, name):
 
 
 @pytest.mark.parametrize("name", ["", "models.config", "m@2", "Fixed-CNN"])
-def test_reserved_names_are_refused(name):
+def test_reserved_names_are_refused(tmp_path, name):
     with pytest.raises(iqduel.InvalidInput):
-        check_new_name(name)
+        check_new_name(Store(tmp_path), name)

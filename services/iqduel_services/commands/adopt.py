@@ -43,7 +43,7 @@ def adopt(
     from iqduel_services.training.diagnosis import diagnose
     from iqduel_services.training.sources import with_known_labels
 
-    check_new_name(name)
+    check_new_name(models := open_store(store), name)
     network = keras_file.load_keras(model_file)
     model = keras_file.adopt(network, split_names(classes), scale, feature_layer)
     frames, warnings = None, []
@@ -59,7 +59,7 @@ def adopt(
         symbol_samples=symbol_samples,
         recipe={"adopted": model_file.name},
     )
-    models, origin = open_store(store), f"adopted from {model_file.name}"
+    origin = f"adopted from {model_file.name}"
     if frames and guard_steps != 0:
         with (
             progress_bars() as progress,

@@ -43,13 +43,13 @@ def train(
     from iqduel_services.training.classifier import with_accuracy
     from iqduel_services.training.sources import card_for, check_test_frames
 
-    check_new_name(name)
+    check_new_name(models := open_store(store), name)
     tests = tests and check_test_frames(
         tests, card_for(frames, symbol_samples), fingerprints(frames.samples)
     )
     with progress_bars() as progress:
         version, model = workflows.train(
-            open_store(store),
+            models,
             name,
             frames,
             progress,

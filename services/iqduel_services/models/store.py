@@ -4,12 +4,13 @@ import os
 import re
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from iqduel.errors import NotFound
 from iqduel.model_names import how_to_serve, split_model_name
-from iqduel_services.models.version import Version
+from iqduel_services.models.version import GENERATORS, GeneratorVersion, Version
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 SERVED_VERSIONS = 2
@@ -34,13 +35,26 @@ class Store:
     """
 
     def __init__(
-        self, root: Path, on_damage: Callable[[Path, str], None] = lambda _folder, _why: None
+        self,
+        root: Path,
+        on_damage: Callable[[Path, str], None] = lambda _folder, _why: None,
+        kind: type[Version] = Version,
     ) -> None:
-        self.root = root
+        self.root, self.kind = root, kind
         self._on_damage = on_damage
         self._versions: dict[Path, Version] = {}
         self._failed_loads: dict[Version, tuple[float, str]] = {}
         self._recent: dict[str, tuple[float, list[Version]]] = {}
+
+    @cached_property
+    def generators(self) -> "Store":
+        """A store within this one, which TensorFlow Serving never sees."""
+        return Store(self.root / f".{GENERATORS}", self._on_damage, GeneratorVersion)
+
+    def holding(self, name: str) -> "Store":
+        """Its generators, if `name` is one of them, and otherwise itself."""
+        is_generator = self.generators.listing(name).numbers and not self.listing(name).numbers
+        return self.generators if is_generator else self
 
     def folder_names(self) -> list[str]:
         return sorted(name for name in _entries(self.root) if self.listing(name).numbers)
@@ -61,7 +75,7 @@ class Store:
         return self.root / name / f"{number}.withheld"
 
     def version(self, name: str, number: int) -> Version:
-        found = Version.at(self.root / name / str(number))
+        found = self.kind.at(self.root / name / str(number))
         if found != self._versions.get(found.folder):
             self._versions[found.folder] = found
             if found.damage:
@@ -116,7 +130,8 @@ class Store:
     def existing(self, name: str, number: int | None) -> list[Version]:
         """All of a model's versions or one of them, damaged or not."""
         if not (versions := [v for v in self.versions(name) if not v.is_foreign]):
-            raise NotFound(f"unknown model {name[:80]!r}; choose from {', '.join(self.names())}")
+            choices = ", ".join(self.names())
+            raise NotFound(f"unknown {self.kind.NOUN} {name[:80]!r}; choose from {choices}")
         if found := [version for version in versions if number in (None, version.number)]:
             return found
         numbers = ", ".join(str(version.number) for version in reversed(versions))

@@ -133,7 +133,8 @@ class StoreEditor:
 
     def _outdated_records(self) -> dict[Path, str]:
         records = {self._issued / n: str(self._highest(n)) for n in self.store.folder_names()}
-        records[self.store.root / _CONFIG_FILE] = self._serving_config()
+        if self.store.kind is Version:
+            records[self.store.root / _CONFIG_FILE] = self._serving_config()
         return {path: text for path, text in records.items() if _read(path) != text}
 
     def _serving_config(self) -> str:

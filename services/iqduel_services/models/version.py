@@ -4,24 +4,22 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from iqduel.card import Card
 from iqduel.errors import Error
+from iqduel.generator_card import GeneratorCard
 
 BUNDLED = Path(__file__).parent / "bundled"
 EXTRAS = "assets.extra"
 """TensorFlow Serving ignores all in this folder but the warm-up requests."""
 CARD_FILE = "card.json"
 CLASSIFIER_FILE = "classifier.keras"
+NETWORK_FILE = "generator.keras"
 ORIGIN_FILE = "origin.txt"
 DIGEST_FILE = "bundled.sha256"
-_NEEDED = (
-    "saved_model.pb",
-    "variables/variables.index",
-    f"{EXTRAS}/{CARD_FILE}",
-    f"{EXTRAS}/{CLASSIFIER_FILE}",
-)
+GENERATORS = "generators"
+"""Their folder among the bundled models. In a store it is hidden, so no model's name is taken."""
 
 
 def bundled_names(package: Path = BUNDLED) -> list[str]:
@@ -32,13 +30,21 @@ def bundled_names(package: Path = BUNDLED) -> list[str]:
 class Version:
     """Two are equal only if they are the same files, so this can key what was loaded from them."""
 
+    NOUN: ClassVar[str] = "model"
+    NEEDED: ClassVar[tuple[str, ...]] = (
+        "saved_model.pb",
+        "variables/variables.index",
+        f"{EXTRAS}/{CARD_FILE}",
+        f"{EXTRAS}/{CLASSIFIER_FILE}",
+    )
+
     folder: Path
     stamp: tuple[tuple[int, int] | None, ...]
     """The size and time of each needed file, or None where it is missing."""
 
     @classmethod
     def at(cls, folder: Path) -> Self:
-        return cls(folder, tuple(_stamp(folder / file) for file in _NEEDED))
+        return cls(folder, tuple(_stamp(folder / file) for file in cls.NEEDED))
 
     def __str__(self) -> str:
         return f"{self.name}@{self.number}"
@@ -72,12 +78,12 @@ class Version:
     @cached_property
     def damage(self) -> str:
         """Why it cannot be served, as far as that shows without loading it. Empty if it can."""
-        for file, stamp in zip(_NEEDED, self.stamp, strict=True):
+        for file, stamp in zip(self.NEEDED, self.stamp, strict=True):
             if not (stamp and stamp[0]):
                 return f"{file} is missing or empty"
         try:
-            if not (self.card.classes and self.card.frame_length > 0):
-                return f"{CARD_FILE} has no classes or no frame length"
+            if lack := self._lack():
+                return f"{CARD_FILE} has {lack}"
         except (Error, OSError, ValueError, KeyError, TypeError) as error:
             return f"{CARD_FILE} cannot be read: {error}"
         cut = (path for path in self.extras.rglob("*.keras") if not zipfile.is_zipfile(path))
@@ -92,11 +98,30 @@ class Version:
     def stated_origin(self) -> str:
         return self._text(ORIGIN_FILE)
 
+    def is_unchanged(self) -> bool:
+        return self == self.at(self.folder)
+
+    def _lack(self) -> str:
+        is_whole = self.card.classes and self.card.frame_length > 0
+        return "" if is_whole else "no classes or no frame length"
+
     def _text(self, file: str) -> str:
         try:
             return (self.extras / file).read_text(encoding="utf-8", errors="replace")
         except OSError:
             return ""
+
+
+class GeneratorVersion(Version):
+    NOUN = "generator"
+    NEEDED = (f"{EXTRAS}/{CARD_FILE}", f"{EXTRAS}/{NETWORK_FILE}")
+
+    def _lack(self) -> str:
+        return "" if generator_card(self).settings else "no settings"
+
+
+def generator_card(version: Version) -> GeneratorCard:
+    return GeneratorCard.from_json((version.extras / CARD_FILE).read_bytes())
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

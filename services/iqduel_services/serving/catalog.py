@@ -59,7 +59,7 @@ class Catalog(Generic[Loaded]):
                 if served(fresh=True) == before:
                     raise
             else:
-                if served(fresh=False) == before or all(v == Version.at(v.folder) for v in before):
+                if served(fresh=False) == before or all(v.is_unchanged() for v in before):
                     return result
 
     async def _admit(self, version: Version) -> Loaded:
@@ -72,7 +72,7 @@ class Catalog(Generic[Loaded]):
                     raise
                 except Exception as error:  # Each library has its own errors for a damaged file.
                     why = "it does not load: " + str(error).strip().partition("\n")[0][:200]
-                    if version == Version.at(version.folder):
+                    if version.is_unchanged():
                         self._store.report_failed_load(version, why)
                     raise NotFound(f"{version} is damaged or gone; the log says more") from None
                 log("model loaded", model=version.name, version=version.number)
