@@ -9,17 +9,18 @@ import keras
 from rich.progress import Progress
 
 from iqduel.card import Card
-from iqduel.signals import fixed
-from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED
+from iqduel.signals import fixed, hop
+from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED, simulate
 from iqduel_services.models.classifiers import build_classifier
-from iqduel_services.models.folder import save_model
+from iqduel_services.models.folder import load_model, save_model
 from iqduel_services.models.model import Model, copy_of
-from iqduel_services.models.version import BUNDLED
+from iqduel_services.models.version import BUNDLED, GENERATORS
 from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.captured import CARD, Captured
 from iqduel_services.training.classifier import train_classifier, with_accuracy
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
+from iqduel_services.training.hiding import Transmitter, trained_generator
 from iqduel_services.training.simulated import Simulated
 from iqduel_services.training.witness import PSR_DB
 
@@ -53,6 +54,27 @@ RECIPES = {
     "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 24_000),
     "general-cnn": Recipe("general", "general-cnn", "general-cnn", 7_000, 128, 3_000),
 }
+
+
+GENERATOR_RECIPES = {
+    "fixed-qpsk": (
+        "fixed",
+        Transmitter("QPSK", fixed.SAMPLE_RATE_HZ, 25e3, max_link_loss_db=1, steps=6_000),
+    ),
+    "hop-qpsk": (
+        "hop",
+        Transmitter(
+            "QPSK",
+            hop.SAMPLE_RATE_HZ,
+            1_600,
+            tuple(hop.Hopper.hops_hz),
+            hop.Hopper.dwell_samples,
+            steps=3_000,
+        ),
+    ),
+}
+"""Each with its simulator, whose first model is its listener."""
+_WAVEFORM_FRAMES = {"fixed": 8_000, "hop": 1_000}
 
 
 def train_networks(run: Run, recipe: Recipe) -> tuple[keras.Model, keras.Model]:
@@ -91,6 +113,19 @@ def general_model(run: Run, recipe: Recipe, source: Captured) -> Model:
     return train_guard(run, model, source, recipe.guard_steps)
 
 
+def rebuild_generator(name: str, progress: Progress) -> None:
+    kind, transmitter = GENERATOR_RECIPES[name]
+    listener = next(model for model, recipe in RECIPES.items() if recipe.simulator == kind)
+    frames = simulate(kind, _WAVEFORM_FRAMES[kind], None, TRAINING_SEED, ["QPSK"], baseband=True)
+    run, models = (
+        Run(TRAINING_SEED, CHECKPOINTS / name, progress),
+        {listener: load_model(BUNDLED / listener)},
+    )
+    generator = trained_generator(run, transmitter, frames.samples.ravel(), models)
+    shutil.rmtree(BUNDLED / GENERATORS / name, ignore_errors=True)
+    generator.save(BUNDLED / GENERATORS / name)
+
+
 def rebuild(name: str, progress: Progress) -> None:
     recipe = RECIPES[name]
     run = Run(recipe.seed, CHECKPOINTS / name, progress)
@@ -104,6 +139,6 @@ def rebuild(name: str, progress: Progress) -> None:
 
 if __name__ == "__main__":
     with Progress() as bars:
-        for chosen in sys.argv[1:] or RECIPES:
-            rebuild(chosen, bars)
+        for chosen in sys.argv[1:] or (*RECIPES, *GENERATOR_RECIPES):
+            (rebuild if chosen in RECIPES else rebuild_generator)(chosen, bars)
     print(f"Delete {CHECKPOINTS} before the next run, or it will reuse these weights.")

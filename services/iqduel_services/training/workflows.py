@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from iqduel.errors import InvalidInput, NotFound
 from iqduel.frames import Array, Frames
+from iqduel.generator_card import GeneratorCard
 from iqduel.model_names import split_model_name
 from iqduel_services.models.folder import load_model
 from iqduel_services.models.model import Model
@@ -26,6 +27,7 @@ from iqduel_services.training.classifier import BATCH_FRAMES, train_classifier, 
 from iqduel_services.training.fit import Run
 from iqduel_services.training.guard import train_guard
 from iqduel_services.training.hardening import Robustness
+from iqduel_services.training.hiding import Transmitter, trained_generator
 from iqduel_services.training.sources import LabelledFrames, card_for, check_test_frames
 
 DEFAULT_EPOCHS = 40
@@ -121,7 +123,7 @@ def harden(
     seed: int,
 ) -> tuple[Version, Robustness, Robustness]:
     """Also returns the robustness before and after."""
-    check_new_name(name)
+    check_new_name(revision.store, name)
     if name == revision.base.name:
         raise InvalidInput(f"the hardened model needs another name than {name}")
     model = revision.model.trained_on(frames.samples)
@@ -138,6 +140,24 @@ def harden(
         both = progress.track((model, hardened), description="attacking, before and after")
         before, after = (hardening.robustness(each, tests, psr_db) for each in both)
         return publish(revision.store, name, hardened, origin), before, after
+
+
+def train_generator(
+    store: Store,
+    name: str,
+    transmitter: Transmitter,
+    samples: Array,
+    models: Sequence[str],
+    progress: Progress,
+    origin: str,
+) -> tuple[Version, GeneratorCard]:
+    check_new_name(store, name, is_generator=True)
+    install_bundled(store)
+    listeners = {str(found): load_model(found.extras) for found in map(store.find, models)}
+    recipe = {**asdict(transmitter), "listeners": list(listeners)}
+    with _resumable(store, name, recipe, Frames(samples[None]), None, progress) as run:
+        generator = trained_generator(run, transmitter, samples, listeners)
+        return publish(store, name, generator, origin), generator.card
 
 
 def _default_steps(source: LabelledFrames) -> int:
