@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from iqduel.v1 import frame_pb2 as _frame_pb2
+from iqduel.v1 import model_pb2 as _model_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -126,6 +127,244 @@ class PerturbResult(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PerturbResult: _TypeAlias = PerturbResult  # noqa: Y015
+
+@_typing.final
+class GenerateRequest(_message.Message):
+    """A piece of a stream, with the samples around it. The service keeps nothing between requests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENERATOR_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    LEAD_SAMPLES_FIELD_NUMBER: _builtins.int
+    TRAIL_SAMPLES_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    SAMPLE_RATE_HZ_FIELD_NUMBER: _builtins.int
+    MAX_LINK_LOSS_DB_FIELD_NUMBER: _builtins.int
+    generator: _builtins.str
+    """NAME for its current version, or NAME@VERSION."""
+    samples: _builtins.bytes
+    """Little-endian float32 pairs, I then Q, at any amplitude: the lead, the piece, then the trail."""
+    lead_samples: _builtins.int
+    """How many of the samples come before the piece. Give the generator's lead_samples, or at the
+    start of a stream all that there are. What is missing is taken for silence.
+    """
+    trail_samples: _builtins.int
+    """How many come after it, in the same way."""
+    position: _builtins.int
+    """How many samples of the stream come before the piece."""
+    sample_rate_hz: _builtins.float
+    """If it is stated, it must be the generator's."""
+    max_link_loss_db: _builtins.float
+    """Turns the perturbation down. It never costs more than the generator was trained for."""
+    def __init__(
+        self,
+        *,
+        generator: _builtins.str = ...,
+        samples: _builtins.bytes = ...,
+        lead_samples: _builtins.int = ...,
+        trail_samples: _builtins.int = ...,
+        position: _builtins.int = ...,
+        sample_rate_hz: _builtins.float | None = ...,
+        max_link_loss_db: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_link_loss_db", b"_max_link_loss_db", "_sample_rate_hz", b"_sample_rate_hz", "max_link_loss_db", b"max_link_loss_db", "sample_rate_hz", b"sample_rate_hz"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_link_loss_db", b"_max_link_loss_db", "_sample_rate_hz", b"_sample_rate_hz", "generator", b"generator", "lead_samples", b"lead_samples", "max_link_loss_db", b"max_link_loss_db", "position", b"position", "sample_rate_hz", b"sample_rate_hz", "samples", b"samples", "trail_samples", b"trail_samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_link_loss_db: _TypeAlias = _typing.Literal["max_link_loss_db"]  # noqa: Y015
+    _WhichOneofArgType__max_link_loss_db: _TypeAlias = _typing.Literal["_max_link_loss_db", b"_max_link_loss_db"]  # noqa: Y015
+    _WhichOneofReturnType__sample_rate_hz: _TypeAlias = _typing.Literal["sample_rate_hz"]  # noqa: Y015
+    _WhichOneofArgType__sample_rate_hz: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_link_loss_db) -> _WhichOneofReturnType__max_link_loss_db | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sample_rate_hz) -> _WhichOneofReturnType__sample_rate_hz | None: ...
+
+Global___GenerateRequest: _TypeAlias = GenerateRequest  # noqa: Y015
+
+@_typing.final
+class GenerateResponse(_message.Message):
+    """The perturbed piece."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    GENERATOR_VERSION_FIELD_NUMBER: _builtins.int
+    LINK_COST_FIELD_NUMBER: _builtins.int
+    MISFIT_FIELD_NUMBER: _builtins.int
+    NAMED_FRAMES_FIELD_NUMBER: _builtins.int
+    NAMED_VOTES_FIELD_NUMBER: _builtins.int
+    samples: _builtins.bytes
+    """As many as the piece had, at the caller's scale."""
+    generator_version: _builtins.int
+    """The version that made them."""
+    misfit: _builtins.str
+    """If most of those parts are not the generator's waveform, what they are. No limit then holds."""
+    named_frames: _builtins.float
+    """At this strength, the share of frames in which its listeners still named the modulation. It
+    was measured after training, on samples that were held out.
+    """
+    named_votes: _builtins.float
+    """The same, for votes over 20 frames."""
+    @_builtins.property
+    def link_cost(self) -> Global___LinkCost:
+        """Measured on parts of the piece. Unset if it is too short, or pauses throughout."""
+
+    def __init__(
+        self,
+        *,
+        samples: _builtins.bytes = ...,
+        generator_version: _builtins.int = ...,
+        link_cost: Global___LinkCost | None = ...,
+        misfit: _builtins.str = ...,
+        named_frames: _builtins.float = ...,
+        named_votes: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["link_cost", b"link_cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generator_version", b"generator_version", "link_cost", b"link_cost", "misfit", b"misfit", "named_frames", b"named_frames", "named_votes", b"named_votes", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GenerateResponse: _TypeAlias = GenerateResponse  # noqa: Y015
+
+@_typing.final
+class ListGeneratorsRequest(_message.Message):
+    """Asks which generators the service has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENERATOR_FIELD_NUMBER: _builtins.int
+    generator: _builtins.str
+    """NAME or NAME@VERSION, to ask about that alone. Empty means all."""
+    def __init__(
+        self,
+        *,
+        generator: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generator", b"generator"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListGeneratorsRequest: _TypeAlias = ListGeneratorsRequest  # noqa: Y015
+
+@_typing.final
+class ListGeneratorsResponse(_message.Message):
+    """The current version of each generator, by name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GENERATORS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def generators(self) -> _containers.RepeatedCompositeFieldContainer[Global___GeneratorInfo]:
+        """One entry a generator."""
+
+    def __init__(
+        self,
+        *,
+        generators: _abc.Iterable[Global___GeneratorInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["generators", b"generators"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListGeneratorsResponse: _TypeAlias = ListGeneratorsResponse  # noqa: Y015
+
+@_typing.final
+class GeneratorInfo(_message.Message):
+    """One version of a generator."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    LISTENERS_FIELD_NUMBER: _builtins.int
+    SAMPLE_RATE_HZ_FIELD_NUMBER: _builtins.int
+    SYMBOL_SAMPLES_FIELD_NUMBER: _builtins.int
+    ROLL_OFF_FIELD_NUMBER: _builtins.int
+    HOPS_HZ_FIELD_NUMBER: _builtins.int
+    DWELL_SAMPLES_FIELD_NUMBER: _builtins.int
+    MAX_LINK_LOSS_DB_FIELD_NUMBER: _builtins.int
+    LEAD_SAMPLES_FIELD_NUMBER: _builtins.int
+    TRAIL_SAMPLES_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What requests call it."""
+    version: _builtins.int
+    """Its number in the store."""
+    label: _builtins.str
+    """The class that it hides."""
+    sample_rate_hz: _builtins.float
+    """Of its waveform. Unset if any rate will do, at the same samples a symbol."""
+    symbol_samples: _builtins.float
+    """Samples a symbol, if they are known."""
+    roll_off: _builtins.float
+    """Of its root-raised-cosine pulses, if its waveform is PSK or QAM."""
+    dwell_samples: _builtins.int
+    """How long that stays on each."""
+    max_link_loss_db: _builtins.float
+    """The most that it costs the sender's link."""
+    lead_samples: _builtins.int
+    """What a request needs before its piece, to be perturbed without a seam and measured."""
+    trail_samples: _builtins.int
+    """What it needs after its piece. A live stream is delayed by this much."""
+    @_builtins.property
+    def listeners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The models that it was trained against, each as NAME@VERSION."""
+
+    @_builtins.property
+    def hops_hz(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The frequencies of the hop mixer that follows it. Empty if none does."""
+
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedCompositeFieldContainer[_model_pb2.VersionInfo]:
+        """Every version of this name in the store, oldest first."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        label: _builtins.str = ...,
+        listeners: _abc.Iterable[_builtins.str] | None = ...,
+        sample_rate_hz: _builtins.float | None = ...,
+        symbol_samples: _builtins.float | None = ...,
+        roll_off: _builtins.float | None = ...,
+        hops_hz: _abc.Iterable[_builtins.float] | None = ...,
+        dwell_samples: _builtins.int | None = ...,
+        max_link_loss_db: _builtins.float = ...,
+        lead_samples: _builtins.int = ...,
+        trail_samples: _builtins.int = ...,
+        versions: _abc.Iterable[_model_pb2.VersionInfo] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_dwell_samples", b"_dwell_samples", "_roll_off", b"_roll_off", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "dwell_samples", b"dwell_samples", "roll_off", b"roll_off", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dwell_samples", b"_dwell_samples", "_roll_off", b"_roll_off", "_sample_rate_hz", b"_sample_rate_hz", "_symbol_samples", b"_symbol_samples", "dwell_samples", b"dwell_samples", "hops_hz", b"hops_hz", "label", b"label", "lead_samples", b"lead_samples", "listeners", b"listeners", "max_link_loss_db", b"max_link_loss_db", "name", b"name", "roll_off", b"roll_off", "sample_rate_hz", b"sample_rate_hz", "symbol_samples", b"symbol_samples", "trail_samples", b"trail_samples", "version", b"version", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__dwell_samples: _TypeAlias = _typing.Literal["dwell_samples"]  # noqa: Y015
+    _WhichOneofArgType__dwell_samples: _TypeAlias = _typing.Literal["_dwell_samples", b"_dwell_samples"]  # noqa: Y015
+    _WhichOneofReturnType__roll_off: _TypeAlias = _typing.Literal["roll_off"]  # noqa: Y015
+    _WhichOneofArgType__roll_off: _TypeAlias = _typing.Literal["_roll_off", b"_roll_off"]  # noqa: Y015
+    _WhichOneofReturnType__sample_rate_hz: _TypeAlias = _typing.Literal["sample_rate_hz"]  # noqa: Y015
+    _WhichOneofArgType__sample_rate_hz: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz"]  # noqa: Y015
+    _WhichOneofReturnType__symbol_samples: _TypeAlias = _typing.Literal["symbol_samples"]  # noqa: Y015
+    _WhichOneofArgType__symbol_samples: _TypeAlias = _typing.Literal["_symbol_samples", b"_symbol_samples"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__dwell_samples) -> _WhichOneofReturnType__dwell_samples | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__roll_off) -> _WhichOneofReturnType__roll_off | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sample_rate_hz) -> _WhichOneofReturnType__sample_rate_hz | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__symbol_samples) -> _WhichOneofReturnType__symbol_samples | None: ...
+
+Global___GeneratorInfo: _TypeAlias = GeneratorInfo  # noqa: Y015
 
 @_typing.final
 class LinkCost(_message.Message):

@@ -51,6 +51,21 @@ class PerturbationServiceStub:
                 request_serializer=iqduel_dot_v1_dot_model__pb2.ListModelsRequest.SerializeToString,
                 response_deserializer=iqduel_dot_v1_dot_model__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
+        self.Generate = channel.unary_unary(
+                '/iqduel.v1.PerturbationService/Generate',
+                request_serializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.SerializeToString,
+                response_deserializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.FromString,
+                _registered_method=True)
+        self.GenerateStream = channel.stream_stream(
+                '/iqduel.v1.PerturbationService/GenerateStream',
+                request_serializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.SerializeToString,
+                response_deserializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.FromString,
+                _registered_method=True)
+        self.ListGenerators = channel.unary_unary(
+                '/iqduel.v1.PerturbationService/ListGenerators',
+                request_serializer=iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsRequest.SerializeToString,
+                response_deserializer=iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsResponse.FromString,
+                _registered_method=True)
 
 
 class PerturbationServiceServicer:
@@ -78,6 +93,27 @@ class PerturbationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Generate(self, request, context):
+        """Perturbs one piece of a continuous waveform, in a single pass of a trained generator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GenerateStream(self, request_iterator, context):
+        """Answers each request in order. A request that cannot be served ends the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGenerators(self, request, context):
+        """Lists the generators.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PerturbationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +131,21 @@ def add_PerturbationServiceServicer_to_server(servicer, server):
                     servicer.ListModels,
                     request_deserializer=iqduel_dot_v1_dot_model__pb2.ListModelsRequest.FromString,
                     response_serializer=iqduel_dot_v1_dot_model__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'Generate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Generate,
+                    request_deserializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.FromString,
+                    response_serializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.SerializeToString,
+            ),
+            'GenerateStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.GenerateStream,
+                    request_deserializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.FromString,
+                    response_serializer=iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.SerializeToString,
+            ),
+            'ListGenerators': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGenerators,
+                    request_deserializer=iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsRequest.FromString,
+                    response_serializer=iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +230,87 @@ class PerturbationService:
             '/iqduel.v1.PerturbationService/ListModels',
             iqduel_dot_v1_dot_model__pb2.ListModelsRequest.SerializeToString,
             iqduel_dot_v1_dot_model__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Generate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/iqduel.v1.PerturbationService/Generate',
+            iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.SerializeToString,
+            iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GenerateStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/iqduel.v1.PerturbationService/GenerateStream',
+            iqduel_dot_v1_dot_perturbation__pb2.GenerateRequest.SerializeToString,
+            iqduel_dot_v1_dot_perturbation__pb2.GenerateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGenerators(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/iqduel.v1.PerturbationService/ListGenerators',
+            iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsRequest.SerializeToString,
+            iqduel_dot_v1_dot_perturbation__pb2.ListGeneratorsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from iqduel.frames import Array, from_iq, power, rms, to_iq
+from iqduel.frames import Array, from_iq, power, to_iq
 from iqduel.link.analysis import Link
 from iqduel.link.receiver import BER
 from iqduel_services.attacks.attack import Attack
@@ -48,7 +48,7 @@ def _affordable_share(link: Link, delta: Array, attack: Attack) -> Array:
 
 
 def _under_ceiling(clean: Array, delta: Array, attack: Attack) -> Array:
-    """The peak and the mean are each held in every frame, so that their ratio holds for a stream."""
+    """The peak and the mean are each held in every frame, so their ratio holds for a stream."""
     growth = 10 ** (min(_PEAK_SHARE * attack.max_peak_growth_db, 200) / 20)
     ceiling = growth * np.abs(clean).max(axis=1, keepdims=True)
 
@@ -57,7 +57,9 @@ def _under_ceiling(clean: Array, delta: Array, attack: Attack) -> Array:
         return sent * (1 - ceiling[rows] / np.maximum(np.abs(sent), ceiling[rows]))
 
     def fits(rows: Array, delta: Array) -> Array:
-        is_as_loud = 10 * np.log10(power(clean[rows] + delta)) >= -_MEAN_SHARE * attack.max_peak_growth_db
+        is_as_loud = (
+            10 * np.log10(power(clean[rows] + delta)) >= -_MEAN_SHARE * attack.max_peak_growth_db
+        )
         return is_as_loud & (power(excess(rows, delta)) <= _MAX_CLIPPED)
 
     delta = delta * _largest_share(delta, fits)[:, None]

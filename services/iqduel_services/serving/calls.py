@@ -82,7 +82,7 @@ class Calls:
             try:
                 async for request in requests:
                     pending.put_nowait(asyncio.create_task(patiently(request, position)))
-                    position += len(request.frames)
+                    position += len(getattr(request, "frames", ()))
                     await room.acquire()
             finally:
                 pending.put_nowait(None)

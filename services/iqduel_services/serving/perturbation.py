@@ -22,7 +22,8 @@ from iqduel_services.models.store import Store
 from iqduel_services.serving.attackable import Attackable
 from iqduel_services.serving.calls import Calls, Context, deadline_of
 from iqduel_services.serving.catalog import Catalog
-from iqduel_services.serving.listing import list_models
+from iqduel_services.serving.generation import Generation
+from iqduel_services.serving.listing import list_generators, list_models
 from iqduel_services.serving.requests import unpack
 from iqduel_services.serving.work import Work, WorkQueue
 from iqduel_services.target import Ensemble
@@ -36,6 +37,7 @@ class PerturbationServicer:
         self._queue = queue
         self._calls = Calls("perturbation")
         self._catalog = Catalog(store, Attackable)
+        self._generation = Generation(store.generators, queue)
 
     def add_to(self, server: grpc.aio.Server) -> list[str]:
         perturbation_pb2_grpc.add_PerturbationServiceServicer_to_server(self, server)
@@ -53,6 +55,21 @@ class PerturbationServicer:
     async def ListModels(self, request: ListModelsRequest, context: Context) -> ListModelsResponse:
         async with self._calls.answering("ListModels", context):
             return list_models(self._store, request)
+
+    async def Generate(self, request: pb.GenerateRequest, context: Context) -> pb.GenerateResponse:
+        async with self._calls.answering("Generate", context):
+            return await self._generation.answer(request, 0, deadline_of(context))
+
+    async def GenerateStream(
+        self, requests: AsyncIterator[pb.GenerateRequest], context: Context
+    ) -> None:
+        await self._calls.stream("GenerateStream", requests, context, self._generation.answer)
+
+    async def ListGenerators(
+        self, request: pb.ListGeneratorsRequest, context: Context
+    ) -> pb.ListGeneratorsResponse:
+        async with self._calls.answering("ListGenerators", context):
+            return list_generators(self._store.generators, request)
 
     async def _perturb(
         self, request: pb.PerturbRequest, first_id: int, deadline: float
