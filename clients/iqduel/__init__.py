@@ -19,7 +19,7 @@ from iqduel.files.reading import open_file, open_recording, read
 from iqduel.files.writing import write
 from iqduel.frames import Frames
 from iqduel.link.cost import LinkCost
-from iqduel.results import Classified, Perturbed, Screened
+from iqduel.results import Classified, Generated, Perturbed, Screened
 from iqduel.rpc.connection import Tls
 from iqduel.rpc.duel import Duel, connect
 from iqduel.rpc.local import local
@@ -37,6 +37,7 @@ __all__ = [
     "Duel",
     "Error",
     "Frames",
+    "Generated",
     "InvalidInput",
     "LinkCost",
     "NotFound",

@@ -10,6 +10,7 @@ import numpy as np
 
 from iqduel.frames import Array, Frames
 from iqduel.link.cost import LinkCost
+from iqduel.signals.listener import Heard
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,8 @@ class Sent:
     """Whatever a transmitter gets back."""
 
     link_cost: LinkCost | None = None
-    """Of all the samples together. None unless they are for the air, and enough to measure."""
+    """Of all the samples together, or of a generator's stream so far. None unless they are for the
+    air, and enough to measure."""
 
     @property
     def link_loss_db(self) -> float | None:
@@ -51,6 +53,20 @@ class Perturbed(Sent):
     @property
     def samples(self) -> Array:
         return self.frames.samples
+
+
+@dataclass(frozen=True, eq=False)
+class Generated(Sent):
+    """What a generator makes of a block. A bad frame comes back unchanged."""
+
+    samples: Array
+    """In the shape of the block, and aligned with it."""
+    frames: Frames
+    """The same samples, with the block's labels and sample rate. A single run is one frame."""
+    psr_db: Array
+    hiding: Heard
+    """How often its listeners still named the modulation, on samples held out from training."""
+    errors: dict[int, str]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """`iqduel models`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -9,17 +10,28 @@ from google.protobuf.json_format import MessageToDict
 from iqduel.cli import options as opt
 from iqduel.cli.options import Stack, expanded
 from iqduel.cli.printing import print_json, print_table
+from iqduel.errors import Unavailable
 from iqduel.model_names import how_to_serve
 from iqduel.v1.model_pb2 import ModelInfo, VersionInfo, VersionState
+from iqduel.v1.perturbation_pb2 import GeneratorInfo
+
+Info = ModelInfo | GeneratorInfo
 
 
 @expanded
 def models(stack: Stack, as_json: opt.Json = False) -> None:
-    """List the models that the services have, with each version and where it came from."""
+    """List the models and generators, with each version and where it came from."""
     with stack.open() as duel:
-        found = duel.models()
+        found, generators = duel.models(), []
+        with suppress(Unavailable):  # Only the guard is up.
+            generators = duel.generators()
     if as_json:
-        print_json({"models": [_described(info) for info in found]})
+        print_json(
+            {
+                "models": list(map(_described, found)),
+                "generators": list(map(_described, generators)),
+            }
+        )
         return
     rows = (
         (m.name, m.version, m.frame_length, "yes" if m.has_guard else "no",
@@ -28,17 +40,27 @@ def models(stack: Stack, as_json: opt.Json = False) -> None:
     )  # fmt: skip
     print_table(("model", "version", "frame", "guard", "accuracy", "classes"), rows)
     print()
+    if generators:
+        hides = (
+            (g.name, g.version, g.label, g.sample_rate_hz or None, g.symbol_samples or None,
+             len(g.hops_hz) or None, g.max_link_loss_db, ", ".join(g.listeners))
+            for g in generators
+        )  # fmt: skip
+        headings = "hides", "sample rate", "samples a symbol", "hops", "link loss db", "listeners"
+        print_table(("generator", "version", *headings), hides)
+        print()
+    everything: list[Info] = [*found, *generators]
     history = (
         (f"{m.name}@{v.version}", _state(v), _published(v)[:16].replace("T", " "), v.origin)
-        for m in found
+        for m in everything
         for v in m.versions
     )
     print_table(("version", "state", "published", "origin"), history)
-    for advice in (line for info in found for line in _advice(info)):
+    for advice in (line for info in everything for line in _advice(info)):
         print(f"\n{advice}")
 
 
-def _described(info: ModelInfo) -> dict[str, Any]:
+def _described(info: Info) -> dict[str, Any]:
     fields = MessageToDict(
         info, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
@@ -63,13 +85,13 @@ def _published(version: VersionInfo) -> str:
     return datetime.fromtimestamp(version.published_unix_s).astimezone().isoformat()
 
 
-def _advice(info: ModelInfo) -> Iterator[str]:
+def _advice(info: Info) -> Iterator[str]:
     for waiting in [v.version for v in info.versions if _state(v) == "waiting"][-1:]:
         yield (
             f"A newer bundled {info.name} waits as version {waiting}; "
             f"{how_to_serve(info.name, waiting)}."
         )
-    if info.has_guard and not info.has_witness:
+    if isinstance(info, ModelInfo) and info.has_guard and not info.has_witness:
         yield (
             f"The guard of {info.name} has no witness, so an attacker who has a copy gets through; "
             f"to train one, run iqduel train-guard {info.name} --data FILE."

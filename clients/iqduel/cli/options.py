@@ -20,12 +20,11 @@ from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel, connect
 from iqduel.rpc.local import local
 
-Model = Annotated[
-    str,
-    Option(
-        "--model", "-m", envvar="IQDUEL_MODEL", help="NAME or NAME@VERSION, from `iqduel models`."
-    ),
-]
+_MODEL = Option(
+    "--model", "-m", envvar="IQDUEL_MODEL", help="NAME or NAME@VERSION, from `iqduel models`."
+)
+Model = Annotated[str, _MODEL]
+OptionalModel = Annotated[str | None, _MODEL]
 ModelForBursts = Annotated[
     str | None,
     Option(

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-_SHARES = ("accuracy", "_rate", "_rate_before", "_rate_after")
+_SHARES = ("accuracy", "_rate", "_rate_before", "_rate_after", "_share", "evm")
 
 
 def note(message: str) -> None:
@@ -70,10 +70,14 @@ def report(
     if as_json:
         print_json({**facts, **(details or {})})
         return
+    print(*fact_lines(facts), sep="\n")
+
+
+def fact_lines(facts: Mapping[str, Any]) -> Iterator[str]:
     for name, value in facts.items():
         if value is not None:
             shown = f"{value:.1%}" if name.endswith(_SHARES) else _text(value)
-            print(f"{name.replace('_', ' ')}: {shown}")
+            yield f"{name.replace('_', ' ')}: {shown}"
 
 
 def _text(value: Any) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from iqduel import pipeline
 from iqduel.cli import options as opt
@@ -62,33 +62,41 @@ def classify(
 @expanded
 def perturb(
     file: FileOrPipe,
-    model: opt.Model,
     attack: AttackFlags,
     reading: Reading,
     stack: Stack,
+    context: Context,
+    model: opt.OptionalModel = None,
+    generator: Annotated[
+        str | None, Option(help="In place of --model: one pass of this trained generator.")
+    ] = None,
     output: Annotated[Path | None, _OUTPUT] = None,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Add an adversarial perturbation to every frame."""
-    options = attack.keywords()
+    """Add an adversarial perturbation to every frame, or to a continuous waveform."""
+    options, source_of_model = attack.keywords(), context.get_parameter_source("model")
+    if generator and source_of_model and source_of_model.name == "ENVIRONMENT":
+        model = None
+    if not (named := model or generator) or (model and generator):
+        raise InvalidInput("give --model to attack, or --generator, which knows its own model")
     if pipe := _pipe(file, output, as_json):
-        reader, writer = pipe
+        through = pipeline.generate_pipe if generator else pipeline.perturb_pipe
         with stack.open() as duel:
-            note_pipe(
-                pipeline.perturb_pipe(duel, reader, writer, model, **_raw(reading), **options)
-            )
+            note_pipe(through(duel, pipe[0], pipe[1], named, **_raw(reading), **options))
         return
     if output is None:
         raise InvalidInput("give -o with a name for the perturbed samples")
     source = reading.open(file)
     pipeline.Outputs(output, overwrite=overwrite).check(source, bursts=False)
     with stack.open() as duel, progress_bar("perturbing") as bar:
-        sent = pipeline.perturb(
-            duel, source, model, output, overwrite=overwrite, progress=bar, **options
-        )
-    if dropped := sent.dropped_samples:
-        note(f"{output} holds whole frames only, so {dropped} leftover samples are not in it")
+        run = pipeline.generate if generator else pipeline.perturb
+        sent = run(duel, source, named, output, overwrite=overwrite, progress=bar, **options)
+    if isinstance(sent, pipeline.PerturbReport):
+        if dropped := sent.dropped_samples:
+            note(f"{output} holds whole frames only, so {dropped} leftover samples are not in it")
+        if sent.accuracy is None and not options.keys() & {"label", "target"}:
+            note("the frames have no labels, so their class was guessed; --label states it")
     print_summary(sent, as_json)
 
 

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from iqduel.bursts.judge import Burst
-from iqduel.cli.printing import note, print_json, print_line, print_table, report
+from iqduel.cli.printing import fact_lines, note, print_json, print_line, print_table, report
 from iqduel.frames import Array
+from iqduel.link.cost import LinkCost
 from iqduel.pipeline import (
     BurstReport,
     ClassifyReport,
     FrameReport,
+    GenerateReport,
     PerturbReport,
     PipeReport,
     ScreenReport,
 )
+from iqduel.signals.listener import Heard
 
 _PLACES = {
     True: ("start_s", "duration_s", "offset_hz", "bandwidth_hz", "symbol_rate_hz"),
@@ -26,9 +29,12 @@ _PLACES = {
 _ANSWER = "label", "confidence", "verdict", "origin"
 
 
-def print_summary(found: FrameReport | BurstReport, as_json: bool) -> None:
+def print_summary(found: FrameReport | BurstReport | GenerateReport, as_json: bool) -> None:
     if isinstance(found, BurstReport):
         _print_bursts(found, as_json)
+        return
+    if isinstance(found, GenerateReport):
+        report(_generated(found), as_json)
         return
     facts: dict[str, Any] = {
         "frames": len(found.labels),
@@ -45,6 +51,7 @@ def print_summary(found: FrameReport | BurstReport, as_json: bool) -> None:
             facts["success_rate"] = found.success_rate
             tried = found.success_rate is not None
             facts["max_psr_db"] = round(float(np.nanmax(found.psr_db)), 2) if tried else None
+            facts |= _link(found.link_cost)
             details |= {"succeeded": found.succeeded, "psr_db": found.psr_db}
         case ScreenReport():
             facts["verdict_counts"] = _counts(found.verdicts)
@@ -53,7 +60,14 @@ def print_summary(found: FrameReport | BurstReport, as_json: bool) -> None:
     report(facts, as_json, details)
 
 
-def note_pipe(passed: PipeReport) -> None:
+def note_pipe(passed: PipeReport | GenerateReport) -> None:
+    if isinstance(passed, GenerateReport):
+        note("; ".join(fact_lines(_generated(passed))))
+        return
+    if passed.link_cost:
+        note(
+            "; ".join(fact_lines({"success_rate": passed.success_rate, **_link(passed.link_cost)}))
+        )
     counts = {"frames": passed.frames, **passed.verdict_counts, "silent": passed.silent_frames}
     summary = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     leftover = passed.leftover_samples
@@ -86,6 +100,22 @@ def _print_bursts(found: BurstReport, as_json: bool) -> None:
         print_table(headings, ([row[name] for name in shown] for row in rows))
     else:
         print("No bursts stand above the noise. --frames judges every frame regardless.")
+
+
+def _generated(sent: GenerateReport) -> dict[str, Any]:
+    return {"samples": sent.sample_count, **_link(sent.link_cost), **hiding_facts(sent.hiding)}
+
+
+def hiding_facts(hiding: Heard) -> dict[str, float]:
+    return {"held_out_frames_named_rate": hiding.frames, "held_out_votes_named_rate": hiding.votes}
+
+
+def _link(cost: LinkCost | None) -> dict[str, Any]:
+    if not cost:
+        return {}
+    facts = {name: round(value, 3) for name, value in vars(cost).items()}
+    loss_db, share = facts.pop("loss_db"), facts.pop("estimated_share")
+    return {"link_loss_db": loss_db, "link_loss_estimated_share": share or None, **facts}
 
 
 def _counts(names: Array) -> dict[str, int]:

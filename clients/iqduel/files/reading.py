@@ -12,7 +12,7 @@ from iqduel.files.format import Hints, Source
 from iqduel.files.raw import RAW
 from iqduel.files.recording import Recording
 from iqduel.files.table import BY_SUFFIX, suffix_of
-from iqduel.frames import Frames, join
+from iqduel.frames import Array, Frames, join
 
 _FRAMES_AT_ONCE = 4096
 
@@ -80,6 +80,20 @@ def open_recording(
     if not isinstance(source, Recording):
         raise InvalidInput(f"{path} holds separate frames, not a recording")
     return source
+
+
+def leading_samples(source: Source, most: int) -> Array:
+    """The start of a recording's longest capture, or a data set's first frames end to end."""
+    if isinstance(source, Recording):
+        capture = max(source.captures, key=len, default=range(0))
+        with source.open() as file:
+            return source.layout.read(file, capture.start, min(len(capture), most))
+    parts, count = [], 0
+    for _, frames in source.blocks(None, 256):
+        parts.append(frames.samples.ravel())
+        if (count := count + frames.samples.size) >= most:
+            break
+    return np.concatenate(parts)[:most]
 
 
 def _open(path: Path, stated: str | None, class_names: Sequence[str] | None) -> Source:

@@ -17,6 +17,7 @@ from iqduel.files.frame_sink import sink_for
 from iqduel.files.recording import Recording
 from iqduel.files.sample_types import CF32
 from iqduel.frames import Array, Frames, psr_db
+from iqduel.link.cost import CostTotal
 from iqduel.pipeline.outputs import Outputs
 from iqduel.pipeline.reports import ClassifyReport, PerturbReport, Progress, ScreenReport
 from iqduel.pipeline.sources import within_full_scale
@@ -115,7 +116,7 @@ def perturb(
     progress: Progress,
     options: AttackOptions,
 ) -> PerturbReport:
-    job = _Pass(source, duel.listed_card(model, "perturbation"), progress)
+    job, total = _Pass(source, duel.listed_card(model, "perturbation"), progress), CostTotal()
     with sink_for(source, path, overwrite=overwrite) as output:
         stored_as = output.sample_type
         options = within_full_scale(options, stored_as)
@@ -131,6 +132,7 @@ def perturb(
                 psr = np.full(len(frames), np.nan)
                 psr[~silent] = psr_db(clean[~silent], samples[~silent])
             output.put(start, frames, samples)
+            total.add(result.link_cost, len(frames) - len(result.errors))
             job.record(
                 start,
                 frames,
@@ -139,7 +141,8 @@ def perturb(
                 psr_db=psr,
             )
     dropped = job.leftover_samples if output.copy is None else 0
-    return PerturbReport(*job.summary(), job.findings["psr_db"], job.findings["succeeded"], dropped)
+    outcomes = job.findings["psr_db"], job.findings["succeeded"]
+    return PerturbReport(*job.summary(), *outcomes, dropped, link_cost=total.cost)
 
 
 def screen(

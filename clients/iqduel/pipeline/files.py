@@ -18,14 +18,11 @@ from iqduel.pipeline.reports import (
     PerturbReport,
     Progress,
     ScreenReport,
+    quietly,
 )
 from iqduel.pipeline.sources import burst_recording, chosen_model, opened
 from iqduel.rpc.duel import Duel
 from iqduel.v1.options import AttackOptions, ScreenOptions
-
-
-def _quietly(_done: int, _total: int) -> None:
-    pass
 
 
 def classify(
@@ -36,7 +33,7 @@ def classify(
     *,
     frames: bool = False,
     overrides: Overrides | None = None,
-    progress: Progress = _quietly,
+    progress: Progress = quietly,
 ) -> ClassifyReport | BurstReport:
     """Labels each burst of a recording, or each frame of a data set or with `frames`."""
     source, outputs = opened(source), outputs or Outputs()
@@ -57,7 +54,7 @@ def perturb(
     output: str | Path,
     *,
     overwrite: bool = False,
-    progress: Progress = _quietly,
+    progress: Progress = quietly,
     **options: Unpack[AttackOptions],
 ) -> PerturbReport:
     """Perturbs every frame. With an integer sample type, it stays within full scale."""
@@ -74,7 +71,7 @@ def screen(
     *,
     frames: bool = False,
     overrides: Overrides | None = None,
-    progress: Progress = _quietly,
+    progress: Progress = quietly,
     **options: Unpack[ScreenOptions],
 ) -> ScreenReport | BurstReport:
     """Screens each burst of a recording, or each frame of a data set or with `frames`."""

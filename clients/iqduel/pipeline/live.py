@@ -16,7 +16,7 @@ from iqduel.errors import InvalidInput
 from iqduel.files.raw import raw_type
 from iqduel.files.sample_types import SampleType
 from iqduel.pipeline.backlog import Backlog, Block
-from iqduel.pipeline.pipes import Notify
+from iqduel.pipeline.pipe_ends import Notify
 from iqduel.rpc.duel import Duel
 from iqduel.v1.options import ScreenOptions
 

@@ -7,9 +7,15 @@ import numpy as np
 
 from iqduel.bursts.judge import Burst
 from iqduel.frames import Array
+from iqduel.results import Sent
+from iqduel.signals.listener import Heard
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is in all."""
+
+
+def quietly(_done: int, _total: int) -> None:
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,7 @@ class ClassifyReport(FrameReport):
 
 
 @dataclass(frozen=True, eq=False)
-class PerturbReport(FrameReport):
+class PerturbReport(FrameReport, Sent):
     psr_db: Array
     """Of the samples as they were stored. NaN for a silent frame."""
     succeeded: Array
@@ -41,6 +47,13 @@ class PerturbReport(FrameReport):
     def success_rate(self) -> float | None:
         tried = ~np.isnan(self.psr_db)
         return float(self.succeeded[tried].mean()) if tried.any() else None
+
+
+@dataclass(frozen=True, eq=False)
+class GenerateReport(Sent):
+    sample_count: int
+    hiding: Heard
+    """How often the generator's listeners still named the modulation, on its held-out samples."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +71,11 @@ class BurstReport:
 
 
 @dataclass(frozen=True)
-class PipeReport:
+class PipeReport(Sent):
     frames: int
     silent_frames: int
     leftover_samples: int
     verdict_counts: dict[str, int]
     """Empty unless the stream was screened."""
+    success_rate: float | None = None
+    """Of the frames that were attacked."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Self, Unpack
+from typing import Self, Unpack, overload
 
 from numpy.typing import ArrayLike
 
@@ -11,18 +11,19 @@ from iqduel.card import Card
 from iqduel.errors import InvalidInput, NotFound, Unavailable
 from iqduel.frames import Array, Frames, as_frames
 from iqduel.model_names import split_model_name
-from iqduel.results import Classified, Perturbed, Screened
+from iqduel.results import Classified, Generated, Perturbed, Screened
 from iqduel.rpc.chunks import Pacing, chunk_frames
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.connection import Connection, Tls, default_address
 from iqduel.rpc.frame_service import FrameServiceClient
+from iqduel.rpc.generation import Generation
 from iqduel.rpc.guard import screen_request, to_screened
 from iqduel.rpc.perturbation import frames_per_call, to_perturbed, to_settings
 from iqduel.rpc.wire import MAX_FRAMES
 from iqduel.v1.guard_pb2_grpc import GuardServiceStub
 from iqduel.v1.model_pb2 import ModelInfo
 from iqduel.v1.options import AttackOptions, ScreenOptions
-from iqduel.v1.perturbation_pb2 import PerturbRequest
+from iqduel.v1.perturbation_pb2 import GeneratorInfo, ListGeneratorsRequest, PerturbRequest
 from iqduel.v1.perturbation_pb2_grpc import PerturbationServiceStub
 
 FramesLike = Frames | ArrayLike
@@ -135,16 +136,49 @@ class Duel:
     def classify(self, frames: FramesLike, model: str, *, strict: bool = True) -> Classified:
         return self._classifier.classify(_checked(frames), model, strict)
 
+    def generators(self, generator: str = "") -> list[GeneratorInfo]:
+        """All of them, or the one that is named."""
+        request = ListGeneratorsRequest(generator=generator)
+        return list(self._perturbation.call("ListGenerators", request).generators)
+
+    def generation(
+        self, generator: str, model: str | None = None, **options: Unpack[AttackOptions]
+    ) -> Generation:
+        """One stream's way through a generator, for callers who want each sample at once."""
+        if model or not generator:
+            raise InvalidInput("give a model to attack or a generator, which knows its own model")
+        return Generation(self._perturbation, generator, self.generators(generator)[0], options)
+
+    @overload
+    def perturb(
+        self, frames: FramesLike, model: str, *, ids: Sequence[int] | None = None,
+        strict: bool = True, **options: Unpack[AttackOptions],
+    ) -> Perturbed: ...  # fmt: skip
+    @overload
+    def perturb(
+        self, frames: FramesLike, *, generator: str, strict: bool = True,
+        **options: Unpack[AttackOptions],
+    ) -> Generated: ...  # fmt: skip
     def perturb(
         self,
         frames: FramesLike,
-        model: str,
+        model: str | None = None,
         *,
+        generator: str = "",
         ids: Sequence[int] | None = None,
         strict: bool = True,
         **options: Unpack[AttackOptions],
-    ) -> Perturbed:
-        """`ids` and the seed decide each frame's random draws. They default to positions."""
+    ) -> Perturbed | Generated:
+        """`ids` and the seed decide each frame's random draws. They default to positions.
+
+        A generator takes the frames, in order, as one continuous waveform. It also takes a single
+        run of samples.
+        """
+        if generator or not model:
+            if ids is not None:
+                raise InvalidInput("a generator draws nothing at random, so it takes no ids")
+            (whole,) = self.generation(generator, model, **options).blocks([frames], strict)
+            return whole
         frames = _checked(frames)
         if ids is not None and (len(ids) != len(frames) or min(ids) < 0):
             raise InvalidInput(f"ids needs one number, 0 or more, for each of {len(frames)} frames")
@@ -169,15 +203,31 @@ class Duel:
         results = self._guard.answer(request, unlabelled, range(len(frames)), size, strict)
         return to_screened(frames, results)
 
+    @overload
+    def perturb_stream(
+        self, blocks: Iterable[FramesLike], model: str, *, strict: bool = True,
+        **options: Unpack[AttackOptions],
+    ) -> Iterator[Perturbed]: ...  # fmt: skip
+    @overload
+    def perturb_stream(
+        self, blocks: Iterable[FramesLike], *, generator: str, strict: bool = True,
+        **options: Unpack[AttackOptions],
+    ) -> Iterator[Generated]: ...  # fmt: skip
     def perturb_stream(
         self,
         blocks: Iterable[FramesLike],
-        model: str,
+        model: str | None = None,
         *,
+        generator: str = "",
         strict: bool = True,
         **options: Unpack[AttackOptions],
-    ) -> Iterator[Perturbed]:
-        """Answers each block of up to 1,024 frames, in order, as soon as it is ready."""
+    ) -> Iterator[Perturbed | Generated]:
+        """Answers each block of up to 1,024 frames, in order, as soon as it is ready.
+
+        A generator takes blocks of any size, and answers each once it has the start of the next.
+        """
+        if generator or not model:
+            return self.generation(generator, model, **options).blocks(blocks, strict)
         request = PerturbRequest(model=model, settings=to_settings(options))
         answers = self._perturbation.stream(request, map(_checked, blocks), strict)
         return (to_perturbed(*answer) for answer in answers)

@@ -1,13 +1,13 @@
 """The client of the perturbation service or the guard: both answer frames with results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from iqduel.frames import Frames
 from iqduel.rpc.chunks import Pacing, raise_first
 from iqduel.rpc.connection import Connection, retrying
-from iqduel.rpc.streams import Exchange
+from iqduel.rpc.streams import Block, Exchange
 from iqduel.rpc.wire import to_messages
 from iqduel.v1.model_pb2 import ListModelsRequest, ModelInfo
 
@@ -20,13 +20,13 @@ class FrameServiceClient:
         self._stub, self._method = stub(connection.channel), method
 
     def models(self, model: str = "") -> list[ModelInfo]:
-        return list(self._call("ListModels", ListModelsRequest(model=model)).models)
+        return list(self.call("ListModels", ListModelsRequest(model=model)).models)
 
     def answer(
         self, template: Any, frames: Frames, ids: Sequence[int], chunk_size: int, strict: bool
     ) -> list[Any]:
         def ask(rows: slice) -> list[Any]:
-            results = self._call(self._method, _filled(template, frames[rows], ids[rows])).results
+            results = self.call(self._method, _filled(template, frames[rows], ids[rows])).results
             raise_first(_errors(results, rows.start), strict)
             return list(results)
 
@@ -41,17 +41,18 @@ class FrameServiceClient:
             for block in blocks:
                 yield block, range(position, position := position + len(block))
 
-        exchange: Exchange[tuple[Frames, range]] = Exchange(
-            self._connection,
-            getattr(self._stub, f"{self._method}Stream"),
-            lambda block: _filled(template, *block),
-            self._pacing.timeout_s,
-        )
-        for (frames, ids), response in exchange.run(numbered()):
+        answers = self.exchange(self._method, numbered(), lambda block: _filled(template, *block))
+        for (frames, ids), response in answers:
             raise_first(_errors(response.results, ids.start), strict)
             yield frames, response.results
 
-    def _call(self, method: str, request: Any) -> Any:
+    def exchange(
+        self, method: str, blocks: Iterable[Block], request_for: Callable[[Block], Any]
+    ) -> Iterator[tuple[Block, Any]]:
+        stream = getattr(self._stub, f"{method}Stream")
+        return Exchange(self._connection, stream, request_for, self._pacing.timeout_s).run(blocks)
+
+    def call(self, method: str, request: Any) -> Any:
         attempt = partial(self._connection.call, getattr(self._stub, method), request)
         return retrying(attempt, self._pacing.timeout_s)
 
