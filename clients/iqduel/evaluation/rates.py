@@ -47,7 +47,7 @@ def overlapping_runs(samples: Array) -> Array:
     # Differences, so that two bare carriers do not look alike.
     ends, starts = np.diff(samples[:-1, -half:]), np.diff(samples[1:, :half])
     ends, starts = ends.astype(complex), starts.astype(complex)
-    likeness = np.abs(np.vecdot(ends, starts))
+    likeness = np.abs(np.einsum("fn,fn->f", ends.conj(), starts))
     joined = likeness > 0.999 * np.linalg.norm(ends, axis=1) * np.linalg.norm(starts, axis=1)
     return np.r_[0, np.cumsum(~joined)]
 

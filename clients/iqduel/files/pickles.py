@@ -1,5 +1,6 @@
 """RadioML 2016's pickles. No code from the file is run."""
 
+import codecs
 import pickle
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,27 @@ from iqduel.errors import InvalidInput
 from iqduel.files.arrays import Arrays, array_reader
 from iqduel.files.format import Format
 
+# NumPy 2 moved these three from numpy.core to numpy._core, so they are asked of an array.
+_MAKERS = {
+    "multiarray._reconstruct": np.zeros(1).__reduce__()[0],
+    "multiarray.scalar": np.float32(0).__reduce__()[0],
+    "numeric._frombuffer": np.zeros(1).__reduce_ex__(5)[0],
+}
+_ALLOWED = {
+    "numpy.ndarray": np.ndarray,
+    "numpy.dtype": np.dtype,
+    "_codecs.encode": codecs.encode,  # How Python 3 writes bytes in the old protocols.
+    **{
+        f"numpy.{core}.{name}": made for core in ("core", "_core") for name, made in _MAKERS.items()
+    },
+}
+
 
 class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core", "numpy._core")
-        if f"{module}.{name}" not in (
-            "numpy.ndarray",
-            "numpy.dtype",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.multiarray.scalar",
-            "numpy._core.numeric._frombuffer",
-            "_codecs.encode",  # How Python 3 writes bytes in the old protocols.
-        ):
+        if f"{module}.{name}" not in _ALLOWED:
             raise InvalidInput(f"the pickle names {module}.{name}, and only arrays are allowed")
-        return super().find_class(module, name)
+        return _ALLOWED[f"{module}.{name}"]
 
 
 def _load(path: Path) -> Arrays:
