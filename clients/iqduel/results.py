@@ -10,7 +10,7 @@ import numpy as np
 
 from iqduel.frames import Array, Frames
 from iqduel.link.cost import LinkCost
-from iqduel.signals.listener import Heard
+from iqduel.link.listener import Heard
 
 
 @dataclass(frozen=True, eq=False)

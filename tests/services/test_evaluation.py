@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 
 import iqduel
+from demodulator import Modem
 from iqduel.evaluation import attacks
+from iqduel.evaluation.classical import classical_labels
+from iqduel.evaluation.hiding import CLASSICAL, hiding, noise_costing
 from iqduel.evaluation.receivers import behind_receivers
 from iqduel.evaluation.study import SMALL, Study
+from iqduel.link.listener import Listener
+from iqduel.link.waveform import Waveform
 from iqduel.signals.receivers import FAULTS
 
 SETTINGS = replace(SMALL, clean_frames=24, costly_frames=12, seed=5)
@@ -53,3 +58,20 @@ def test_a_fault_that_a_model_never_met_shows_in_the_report(duel, study, monkeyp
     monkeypatch.setitem(FAULTS, "spur", {"max_spur_db": 60})
     found = {e["fault"]: e for e in behind_receivers(study)["entries"]}
     assert found["spur"]["accuracy"]["rate"] < 0.5 < found["DC"]["accuracy"]["rate"]
+
+
+def test_a_generator_stands_beside_noise_of_equal_cost(duel):
+    (info,) = duel.generators("fixed-qpsk")
+    modem = Modem("QPSK", 100_000, seed=3)
+    clean, noise, generated, attacked = hiding(duel, info, modem.samples, ["fixed-cnn"], 10, 0)
+    noisy = noise_costing(noise.link_loss_db, modem.samples, Waveform.of(modem.samples, "QPSK"), 0)
+    assert modem.loss_db(noisy) == pytest.approx(generated.link_loss_db, abs=0.1)
+    named = [way.heard["fixed-cnn"].frames for way in (clean, noise, attacked, generated)]
+    assert named == sorted(named, reverse=True) and named[1] > 0.9 and named[3] < 0.1
+    assert generated.heard[CLASSICAL].votes > 0.5, "the symbols are intact, so this should see them"
+
+
+@pytest.mark.parametrize("name", ["BPSK", "QPSK", "8PSK", "QAM16"])
+def test_the_classical_listener_names_clean_signals(name):
+    stretches = Listener(128).hear(Modem(name, 50_000).samples, 20).reshape(20, -1)
+    assert np.mean(classical_labels(stretches) == name) >= (0.4 if name == "QAM16" else 0.85)

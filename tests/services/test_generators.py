@@ -8,8 +8,8 @@ import pytest
 
 import iqduel
 from demodulator import Modem, peak_ratio_db
+from iqduel.link.listener import Heard, Listener
 from iqduel.signals import hop as hopping
-from iqduel.signals.listener import Heard, Listener
 from support import IQDUEL
 
 NAME = "fixed-qpsk"

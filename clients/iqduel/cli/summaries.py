@@ -11,6 +11,7 @@ from iqduel.bursts.judge import Burst
 from iqduel.cli.printing import fact_lines, note, print_json, print_line, print_table, report
 from iqduel.frames import Array
 from iqduel.link.cost import LinkCost
+from iqduel.link.listener import Heard
 from iqduel.pipeline import (
     BurstReport,
     ClassifyReport,
@@ -20,7 +21,6 @@ from iqduel.pipeline import (
     PipeReport,
     ScreenReport,
 )
-from iqduel.signals.listener import Heard
 
 _PLACES = {
     True: ("start_s", "duration_s", "offset_hz", "bandwidth_hz", "symbol_rate_hz"),

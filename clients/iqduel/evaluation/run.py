@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from iqduel.evaluation import attacks, defence
+from iqduel.evaluation.hiding import hiding, own_waveform
 from iqduel.evaluation.receivers import behind_receivers
 from iqduel.evaluation.report import check_report_free, write_report
 from iqduel.evaluation.study import EvaluationSettings, Study
 from iqduel.frames import Array, Frames
+from iqduel.model_names import split_model_name
 from iqduel.rpc.duel import Duel
+from iqduel.v1.perturbation_pb2 import GeneratorInfo
 
 
 def evaluate(
@@ -60,6 +63,12 @@ def evaluate(
         for m in duel.models()
         if m.name != study.name and (tuple(m.classes), m.frame_length) == shape
     ]
+    generators = [
+        info
+        for info in duel.generators()
+        if study.name in (split_model_name(each)[0] for each in info.listeners)
+        and own_waveform(info, 0) is not None
+    ]
     too_small = "" if settings.costly_frames else "this report is a small one"
     no_guard = "" if card.thresholds else "the model has no guard"
     parts: dict[str, tuple[str, Callable[[], Any]]] = {
@@ -76,6 +85,11 @@ def evaluate(
             ),
             lambda: attacks.over_the_air(study, study.simulator or ""),
         ),
+        "hiding": (
+            too_small
+            or ("" if generators else "no generator of PSK or QAM was trained against it"),
+            lambda: [_hiding(study, info, others) for info in generators],
+        ),
         "receivers": (too_small, lambda: behind_receivers(study)),
         "guard": (no_guard, lambda: defence.guard(study)),
         "against_guard": (no_guard, lambda: defence.against_guard(study)),
@@ -90,6 +104,18 @@ def evaluate(
     write_report(results, _example(study), card.sample_rate_hz, folder, overwrite=overwrite)
     shutil.rmtree(folder / ".progress")
     return results
+
+
+def _hiding(study: Study, info: GeneratorInfo, others: list[str]) -> dict[str, Any]:
+    study.announce(f"listening to the generator {info.name}")
+    clean, votes = own_waveform(info, study.settings.seed), study.settings.costly_frames // 2 + 1
+    assert clean is not None
+    ways = hiding(study.duel, info, clean, [study.model, *others], votes, study.settings.seed)
+    entries = [
+        way._asdict() | {"heard": {name: each._asdict() for name, each in way.heard.items()}}
+        for way in ways
+    ]
+    return {"generator": info.name, "label": info.label, "votes": votes, "entries": entries}
 
 
 def _example(study: Study) -> dict[str, Array]:

@@ -15,11 +15,11 @@ from iqduel.link.pulses import (
     MAX_RESIDUAL,
     Projection,
     Pulses,
+    at_instants,
     fit_pulses,
     interpolation,
 )
 from iqduel.link.receiver import Harm, Receiver, cells
-from iqduel.signals.realisation import NUMPY
 
 GUARD_BAND = 0.075
 """A channel reaches this many symbol rates past the edge of its pulses' spectrum."""
@@ -118,8 +118,7 @@ def link_of(
     reliable = (instants >= edge) & (instants <= length - edge) & fits[:, None]
     taps, weights = interpolation(instants, length)
     matched = projection.upper + projection.lower
-    heard = fft.ifft(fft.fft(samples * projection.mixer) * matched)
-    symbols = np.sum(NUMPY.take(heard, taps) * weights, axis=2)
+    symbols = at_instants(samples, projection.mixer, matched, taps, weights)
 
     found = identify(symbols, reliable)
     by_label = {label: constellation_named(label) for label in set(labels)}

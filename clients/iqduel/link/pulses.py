@@ -74,6 +74,14 @@ def interpolation(instants: Array, length: int) -> tuple[Array, Array]:
     return (whole.astype(np.int32) + _TAPS.astype(np.int32)) % length, weights.astype(np.complex64)
 
 
+def at_instants(
+    samples: Any, mixer: Any, matched: Any, taps: Any, weights: Any, ops: ArrayOps = NUMPY
+) -> Any:
+    """`[n, K]`: a matched filter's output, read by the `taps` and `weights` of `interpolation`."""
+    heard = ops.ifft(ops.fft(samples * mixer) * matched)
+    return ops.sum(ops.take(heard, taps) * weights, 2)
+
+
 def timed(
     samples: Array, symbol_samples: float, roll_off: float, offset: float = 0
 ) -> tuple[Pulses, Array]:
@@ -93,7 +101,7 @@ def fit_pulses(samples: Array, symbol_samples: float | None = None) -> tuple[Pul
     for period, free in (*stated, (None, 4)):
         if (rows := np.flatnonzero(residual > _GOOD_RESIDUAL)).size:
             some = samples[rows]
-            start = timed(some, period, USUAL_ROLL_OFF)[0] if period else _guess(some)
+            start = timed(some, period, USUAL_ROLL_OFF)[0] if period else guess_pulses(some)
             pulses, left = _refined(some, start, free)
             better = left < residual[rows] / 3
             found[:, rows[better]], residual[rows[better]] = (
@@ -103,7 +111,7 @@ def fit_pulses(samples: Array, symbol_samples: float | None = None) -> tuple[Pul
     return Pulses(*found), residual
 
 
-def _guess(samples: Array) -> Pulses:
+def guess_pulses(samples: Array) -> Pulses:
     """The two edges of the band beat at the symbol rate, which the bandwidth gives roughly."""
     length = samples.shape[1]
     lagged = np.sum(samples[:, 1:] * samples[:, :-1].conj(), axis=1) / (length - 1)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from iqduel.frames import Array
+from iqduel.link.pulses import at_instants
 from iqduel.signals.realisation import NUMPY, ArrayOps
 
 BER = 1e-3
@@ -81,8 +82,7 @@ class Receiver(NamedTuple):
 
         gain = share(delta, self.clean)
         rest = delta - ops.complex(gain)[:, None] * self.clean
-        heard = ops.ifft(ops.fft(rest * self.mixer) * self.matched)
-        moves = ops.sum(ops.take(heard, self.taps) * self.tap_weights, 2)
+        moves = at_instants(rest, self.mixer, self.matched, self.taps, self.tap_weights, ops)
         margins = 1 + gain[:, None, None] + ops.real(moves[..., None] * self.normals)
         interference = ops.sum(energy(cells(rest, ops)) * self.cell_weights, (1, 2))
         power = ops.sum(energy(self.clean + delta), 1) / ops.sum(energy(self.clean), 1)

@@ -7,8 +7,8 @@ import numpy as np
 
 from iqduel.bursts.judge import Burst
 from iqduel.frames import Array
+from iqduel.link.listener import Heard
 from iqduel.results import Sent
-from iqduel.signals.listener import Heard
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is in all."""

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from iqduel.errors import BadFrame, InvalidInput
 from iqduel.frames import Array, Frames, as_frames, psr_db
 from iqduel.link.cost import CostTotal, LinkCost
+from iqduel.link.listener import Heard
 from iqduel.results import Generated
 from iqduel.rpc.frame_service import FrameServiceClient
 from iqduel.rpc.perturbation import to_link_cost, to_settings
 from iqduel.rpc.wire import from_bytes, to_bytes
-from iqduel.signals.listener import Heard
 from iqduel.v1.options import AttackOptions
 from iqduel.v1.perturbation_pb2 import GenerateRequest, GenerateResponse, GeneratorInfo
 

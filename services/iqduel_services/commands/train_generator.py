@@ -11,7 +11,7 @@ from iqduel.cli.printing import note, progress_bars, report
 from iqduel.cli.summaries import hiding_facts
 from iqduel.files.reading import leading_samples
 from iqduel.link.cost import DEFAULT_MAX_LINK_LOSS_DB
-from iqduel.signals.listener import SNR_DB, Heard
+from iqduel.link.listener import SNR_DB, Heard
 from iqduel_services.commands import load_tensorflow, open_store
 
 _MAX_SAMPLES = 1 << 23

@@ -12,10 +12,10 @@ from scipy import fft
 from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq, rms, to_iq
 from iqduel.generator_card import GeneratorCard, Setting
+from iqduel.link.listener import Heard, Hearing, Listener
 from iqduel.link.receiver import BER, Harm, Receiver
 from iqduel.link.waveform import WINDOW_STEPS, is_steady
 from iqduel.signals.baseband import Rng, delay, phasor
-from iqduel.signals.listener import Heard, Hearing, Listener
 from iqduel_services.attacks.air import TENSORFLOW
 from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.generator import CONTEXT_STEPS, Generator, build_network

@@ -1,12 +1,16 @@
 """A listener as a transmitter meets one: at any moment, off tune, and behind a filter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
 
+from iqduel.card import Card
+from iqduel.errors import InvalidInput
 from iqduel.frames import Array, rms
+from iqduel.link.waveform import Waveform
 from iqduel.signals import hop
 from iqduel.signals.baseband import Rng
 from iqduel.signals.channel import Channel
@@ -17,6 +21,9 @@ VOTE_FRAMES = 20
 _PASSED_SHARE = 0.8
 _MAX_OFFSET, _MAX_HOPPING_OFFSET = 0.0075, 0.025
 """Of its sample rate: 1.5 kHz for the fixed simulator's, and 1 kHz for the hop simulator's."""
+_LOBE_A_SPREAD = 3.6
+"""A main lobe's width, in standard deviations of its spectrum."""
+_MAX_RATIO = 64
 _MARGIN = 32
 """Samples at each end of what it hears, where filters wrap round."""
 
@@ -44,6 +51,38 @@ class Listener:
     max_offset: float | None = None
     snr_db: float = SNR_DB
 
+    @classmethod
+    def of(
+        cls,
+        card: Card,
+        waveform: Waveform,
+        sample_rate_hz: float | None,
+        hops_hz: Sequence[float] = (),
+        dwell_samples: int | None = None,
+        max_offset_hz: float | None = None,
+    ) -> "Listener":
+        """For the model with that card. The rate and the dwell are the waveform's."""
+        rate = sample_rate_hz
+        by_rates = card.sample_rate_hz / rate if card.sample_rate_hz and rate else 1
+        ratio = own_ratio(card, waveform) or by_rates
+        if not 1 / _MAX_RATIO < ratio < _MAX_RATIO:
+            raise InvalidInput(f"a listener would resample the waveform by {ratio:.3g}")
+        own_rate = (rate or 1) * ratio
+        if max(map(abs, hops_hz), default=0) > own_rate / 2:
+            raise InvalidInput(f"the hops leave the listener's band of ±{own_rate / 2:g} Hz")
+        return cls(
+            card.frame_length,
+            1 if abs(ratio - 1) < 1e-3 else ratio,
+            tuple(hz / own_rate for hz in hops_hz),
+            max(round((dwell_samples or 0) * ratio), 1),
+            None if max_offset_hz is None else max_offset_hz / own_rate,
+        )
+
+    @property
+    def offset_limit(self) -> float:
+        usual = _MAX_HOPPING_OFFSET if self.hops else _MAX_OFFSET
+        return usual if self.max_offset is None else self.max_offset
+
     def span(self, frames: int) -> int:
         """How many of the transmitter's samples give it that many frames."""
         return int(np.ceil((frames * self.frame_length + 2 * _MARGIN + 1) / self.ratio))
@@ -53,9 +92,8 @@ class Listener:
         if self.hops:
             hops_hz = np.array(self.hops) * hop.SAMPLE_RATE_HZ
             carrier = hop.Hopper(hops_hz.tolist(), self.dwell).carrier(rng, count, length)
-        usual_offset = _MAX_HOPPING_OFFSET if self.hops else _MAX_OFFSET
         channel = Channel(
-            max_carrier_offset_hz=usual_offset if self.max_offset is None else self.max_offset,
+            max_carrier_offset_hz=self.offset_limit,
             max_timing_offset_samples=0.5,
             snr_db=self.snr_db,
             filter_hz=(-_PASSED_SHARE / 2, _PASSED_SHARE / 2),
@@ -83,6 +121,15 @@ class Listener:
         return np.asarray(
             self.frames(sent, rms(sent).astype(np.complex64), self.draw(rng, votes, span))
         )
+
+
+def own_ratio(card: Card, waveform: Waveform) -> float | None:
+    """How the front end would resample the waveform for that model, if not by sample rates."""
+    if card.lobe_share:
+        return _LOBE_A_SPREAD * waveform.spread / card.lobe_share
+    if card.symbol_samples and waveform.symbol_samples:
+        return card.symbol_samples / waveform.symbol_samples
+    return None
 
 
 class Heard(NamedTuple):

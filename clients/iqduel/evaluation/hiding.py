@@ -1,0 +1,108 @@
+"""Who still sees through a transmitter's perturbation, and what it costs that transmitter."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from iqduel.evaluation.classical import classical_labels
+from iqduel.frames import Array, rms
+from iqduel.link.constellations import constellation_named
+from iqduel.link.listener import Heard, Listener
+from iqduel.link.waveform import WINDOW_STEPS, Waveform
+from iqduel.rpc.duel import Duel
+from iqduel.signals import baseband
+from iqduel.v1.perturbation_pb2 import GeneratorInfo
+
+GUARD, CLASSICAL = "its guard", "cumulants and lines"
+_SYMBOLS = 16_000
+_MEASURED_WINDOWS = 64
+
+
+class Hidden(NamedTuple):
+    """One way of sending the waveform."""
+
+    way: str
+    link_loss_db: float
+    heard: dict[str, Heard]
+    """By listener."""
+    flagged: float | None
+    """The share of frames that the guard flagged."""
+
+
+def own_waveform(info: GeneratorInfo, seed: int) -> Array | None:
+    """Fresh symbols in a generator's pulses. None if its waveform is not PSK or QAM."""
+    if not (info.roll_off and (kind := constellation_named(info.label))):
+        return None
+    shape = round(_SYMBOLS * info.symbol_samples), info.symbol_samples, info.roll_off
+    return baseband.linear(np.random.default_rng(seed), kind.points, 1, *shape)[0].astype(
+        np.complex64
+    )
+
+
+def hiding(
+    duel: Duel, info: GeneratorInfo, clean: Array, models: Sequence[str], votes: int, seed: int
+) -> list[Hidden]:
+    """The first model is the one that is attacked, and the others take the same frames."""
+    card, label, waveform = duel.card(models[0]), info.label, Waveform.of(clean, info.label)
+    listener = Listener.of(card, waveform, info.sample_rate_hz, info.hops_hz, info.dwell_samples)
+
+    def listen(way: str, sent: Array, loss_db: float, listener: Listener = listener) -> Hidden:
+        frames, flagged = listener.hear(sent, votes, seed).reshape(-1, card.frame_length), None
+        labels = {model: duel.classify(frames, model).labels for model in models}
+        if card.thresholds:
+            screened = duel.screen(frames, models[0])
+            labels[GUARD], flagged = screened.labels, float(screened.flagged.mean())
+        heard = {name: Heard.of(each.reshape(votes, -1), label) for name, each in labels.items()}
+        if waveform.modulation and listener.hops == hops:  # It is given the hops, if there are any.
+            stretches = replace(listener, hops=()).hear(sent, votes, seed).reshape(votes, -1)
+            share = float(np.mean(classical_labels(stretches) == waveform.modulation))
+            heard[CLASSICAL] = Heard(share, share)
+        return Hidden(way, loss_db, heard, flagged)
+
+    hops, generated = listener.hops, duel.perturb(clean, generator=f"{info.name}@{info.version}")
+    loss_db = generated.link_loss_db or 0.0
+    found = [
+        listen("clean", clean, 0.0),
+        listen("noise", noise_costing(loss_db, clean, waveform, seed), loss_db),
+        listen(f"generator {info.name}", generated.samples, loss_db),
+    ]
+    if listener.ratio == 1:  # The attack takes the listener's own frames, after any hop mixer.
+        count = min(len(clean), listener.span(200)) // card.frame_length * card.frame_length
+        carrier = listener.draw(np.random.default_rng(seed), 1, count).carrier
+        frames = (clean[:count] * (1 if carrier is None else carrier[0])).reshape(
+            -1, card.frame_length
+        )
+        attacked = duel.perturb(
+            frames,
+            models[0],
+            attack="pgd",
+            psr_db=-5,
+            label=label,
+            over_the_air=True,
+            max_link_loss_db=info.max_link_loss_db,
+            seed=seed,
+        )
+        after_mixer = replace(listener, hops=(), max_offset=listener.offset_limit)
+        sent = attacked.samples.ravel()
+        found.append(listen("pgd, over_the_air", sent, attacked.link_loss_db or 0.0, after_mixer))
+    return found
+
+
+def noise_costing(loss_db: float, clean: Array, waveform: Waveform, seed: int) -> Array:
+    """`clean`, with as much noise in its channel as costs its link `loss_db`."""
+    noise = baseband.white_noise(np.random.default_rng(seed), clean.shape)
+    noise = fft.ifft(
+        noise * (np.abs(fft.fftfreq(len(clean)) - waveform.centre) < waveform.width / 2),
+        norm="ortho",
+    )
+    length = WINDOW_STEPS * waveform.step
+    count = min(len(clean) // length, _MEASURED_WINDOWS)
+    own, added = (each[: count * length].reshape(count, -1) for each in (clean, noise))
+    receiver = waveform.link((own / rms(own)).astype(np.complex64))[0].receiver
+    share = np.float32(0)
+    for step in 0.5 ** np.arange(12, dtype=np.float32):
+        share += step * (receiver.harm(added * (share + step)).pooled().loss_db()[0] <= loss_db)
+    return (clean + noise * share * rms(clean)).astype(np.complex64)
