@@ -12,7 +12,7 @@ from iqduel.card import FORMAT_VERSION, rates_differ, stated_fields
 from iqduel.errors import InvalidInput
 from iqduel.link.waveform import Waveform
 
-_LOSS_MARGIN = 0.96
+_MARGIN_DB, _MAX_MARGIN = 0.06, 0.1
 """Another stretch of the same waveform loses a little more or less."""
 
 
@@ -55,7 +55,8 @@ class GeneratorCard:
         gains, losses, frames, votes = np.transpose(self.settings)
         # A weak perturbation may even help the link, so only the last crossing counts.
         losses = np.minimum.accumulate(losses[::-1])[::-1] + 1e-9 * gains
-        gain = np.interp(_LOSS_MARGIN * min(asked, self.max_link_loss_db), losses, gains)
+        limit = min(asked, self.max_link_loss_db)
+        gain = np.interp(limit - min(_MARGIN_DB, _MAX_MARGIN * limit), losses, gains)
         return Setting(*(float(np.interp(gain, gains, y)) for y in (gains, losses, frames, votes)))
 
     def check_sample_rate(self, sample_rate_hz: float | None) -> None:
