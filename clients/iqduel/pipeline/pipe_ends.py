@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-import numpy as np
-
 from iqduel.files.raw import raw_type
 
 Notify = Callable[[str], None]
@@ -67,10 +65,8 @@ class PipeEnds:
         if now - before > 0.002:  # We waited for the sender, so we are keeping up.
             self._busy_since, self._busy_samples = now, 0
         busy_s = now - self._busy_since
-        if (
-            busy_s - self._busy_samples / (self._rate or np.inf) > _MAX_LAG_S
-            and now > self._next_notice
-        ):
+        lag_s = busy_s - self._busy_samples / self._rate if self._rate else 0
+        if lag_s > _MAX_LAG_S and now > self._next_notice:
             speed = self._busy_samples / busy_s
             self._notify(
                 f"cannot keep up: {speed:,.0f} samples a second get through, "
