@@ -58,16 +58,13 @@ def others_table(duel: iqduel.Duel, store: Path | None, cases: Sequence[str]) ->
                 f"--label={label}",
             ]
             command += (HOPS if kind == "hop" else []) + ([f"--store={store}"] if store else [])
-            started = time.perf_counter()
             subprocess.run([*IQDUEL, *command], check=True, stdout=subprocess.DEVNULL)
-        seconds, clean = time.perf_counter() - started, waveform(kind, label).samples.ravel()
+        clean = waveform(kind, label).samples.ravel()
         found = hiding(duel, duel.generators(name)[0], clean, [model], VOTES, SEED)
         named = (", ".join(f"{100 * x:.0f}" for x in way.heard[model]) for way in found)
-        rows.append(
-            [f"{label}, `{model}`", *named, f"{found[2].link_loss_db:.2f}", f"{seconds:.0f}"]
-        )
+        rows.append([f"{label}, `{model}`", *named, f"{found[2].link_loss_db:.2f}"])
     ways = "clean", "noise", "generator", "pgd, over_the_air"
-    return table(["Named, % of frames and votes", *ways, "Link loss, dB", "Training, s"], rows)
+    return table(["Named, % of frames and votes", *ways, "Link loss, dB"], rows)
 
 
 class Piped(NamedTuple):

@@ -12,7 +12,7 @@ from iqduel.card import FORMAT_VERSION, rates_differ, stated_fields
 from iqduel.errors import InvalidInput
 from iqduel.link.waveform import Waveform
 
-_MARGIN_DB, _MAX_MARGIN = 0.06, 0.1
+_MARGIN_DB, _MAX_MARGIN = 0.04, 0.08
 """Another stretch of the same waveform loses a little more or less."""
 
 

@@ -69,7 +69,7 @@ GENERATOR_RECIPES = {
             1_600,
             tuple(hop.Hopper.hops_hz),
             hop.Hopper.dwell_samples,
-            steps=3_000,
+            steps=7_000,
         ),
     ),
 }

@@ -10,19 +10,18 @@ import tensorflow as tf
 from scipy import fft
 
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, from_iq, rms, to_iq
-from iqduel.generator_card import GeneratorCard, Setting
-from iqduel.link.listener import Heard, Hearing, Listener
-from iqduel.link.receiver import BER, Harm, Receiver
+from iqduel.frames import Array, rms, to_iq
+from iqduel.generator_card import GeneratorCard
+from iqduel.link.listener import Hearing
+from iqduel.link.receiver import BER, Receiver
 from iqduel.link.waveform import WINDOW_STEPS, is_steady
-from iqduel.signals.baseband import Rng, delay, phasor
+from iqduel.signals.baseband import Rng
 from iqduel_services.attacks.air import TENSORFLOW
-from iqduel_services.models.compiled import Compiled
 from iqduel_services.models.generator import CONTEXT_STEPS, Generator, build_network
-from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.layers import frame_rms, to_complex, to_real
 from iqduel_services.target import Goal
 from iqduel_services.training.fit import Run, fit
+from iqduel_services.training.generator_settings import Opponent, measured_settings, turned
 
 HELD_OUT_SHARE = 0.2
 _MIN_WINDOWS = 16
@@ -37,16 +36,6 @@ _BOLDNESS = 1.5
 """The reward for sheer size. It leads to the room between the symbol instants, and a large
 perturbation there misleads other listeners far better than a small one that is finely aimed."""
 _MAX_TRIES = 200
-_GAINS = (0, 0.3, 0.5, 0.65, 0.8, 0.9, 1, 1.1, 1.25)
-_TEST_WINDOWS, _TEST_VOTES = 192, 40
-
-
-class Opponent(NamedTuple):
-    classifier: FastClassifier
-    listener: Listener
-    label: int
-    is_witness: bool = False
-    """A listener's witness is harder to move, so what misleads it misleads strangers too."""
 
 
 class _Batch(NamedTuple):
@@ -75,7 +64,7 @@ def train_generator(
         return trainer.batch(rng, training, _BATCH_WINDOWS)
 
     fit(run, "generator", generator.network, trainer.loss, batch, steps, learning_rate=0.01)
-    settings = trainer.settings(run.rng("settings"), held_out)
+    settings = measured_settings(run.rng("settings"), generator, held_out, opponents)
     return replace(generator, card=replace(card, settings=settings))
 
 
@@ -99,8 +88,7 @@ class _Trainer:
             found += list(windows[is_steady(windows)])
             if (tries := tries + 1) > _MAX_TRIES:
                 raise InvalidInput("the waveform pauses too often; give a continuous one")
-        turn = delay(length, rng.random(count)) * phasor(rng.uniform(0, 2 * np.pi, (count, 1)))
-        windows = fft.ifft(fft.fft(found[:count]) * turn)
+        windows = turned(rng, np.stack(found[:count]), 1)
         windows /= rms(windows[:, self._context : -self._context]).astype(np.float32)
         link = self._waveform.link(windows[:, self._context : -self._context].copy())[0]
         spread_db = rng.uniform(*_SNR_SPREAD_DB, count)
@@ -131,12 +119,10 @@ class _Trainer:
         own_part = tf.reduce_mean(tf.math.real(delta * tf.math.conj(receiver.clean)))
         size = 2 * tf.reduce_mean(tf.square(to_real(delta))) - tf.square(own_part)
         errors = tf.reduce_mean(harm.error_rate(self._generator.card.max_link_loss_db, TENSORFLOW))
+        clipped = tf.reduce_mean(tf.square(output.unclipped - output.sent))
         excesses = [
             3 * (tf.math.log(errors / BER + 1e-6) + 0.15),
-            0.3
-            * tf.math.log(
-                tf.reduce_mean(tf.square(output.unclipped - output.sent)) / _MAX_CLIPPED + 0.1
-            ),
+            0.3 * tf.math.log(clipped / _MAX_CLIPPED + 0.1),
             20 * (1 - tf.reduce_mean(amplitude)),  # Or the ratio of peak to mean would grow.
         ]
         if self._waveform.modulation:
@@ -148,29 +134,6 @@ class _Trainer:
             ]
         penalty = sum(tf.square(tf.nn.relu(excess)) for excess in excesses)
         return named - _BOLDNESS * tf.math.log(size + 0.01) + penalty
-
-    def settings(self, rng: Rng, held_out: Array) -> tuple[Setting, ...]:
-        batch, step = self.batch(rng, held_out, _TEST_WINDOWS), self._waveform.step
-        generate = Compiled(lambda steps, gain: self._generator(steps, gain).sent)
-        stream = held_out[: len(held_out) // step * step] / np.abs(held_out).max()
-
-        def setting(gain: float) -> Setting:
-            harm: Harm = batch.receiver.harm(
-                from_iq(generate(batch.steps, gain)) - batch.receiver.clean
-            )
-            sent = from_iq(generate(to_iq(stream).reshape(1, -1, 2 * step), gain))[0]
-            heard = [_heard(each, sent) for each in self._opponents if not each.is_witness]
-            return Setting(
-                gain, min(float(harm.pooled().loss_db()[0]), 99), *np.max(heard, axis=0).tolist()
-            )
-
-        return tuple(setting(float(gain)) for gain in _GAINS)
-
-
-def _heard(opponent: Opponent, sent: Array) -> Heard:
-    frames = opponent.listener.hear(sent, _TEST_VOTES)
-    classes = opponent.classifier.predict(frames.reshape(-1, frames.shape[2]))
-    return Heard.of(classes.reshape(frames.shape[:2]), opponent.label)
 
 
 def _clock_line(samples: tf.Tensor, receiver: Receiver, clock: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,8 @@ from iqduel_services.models.generator import Generator
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model
 from iqduel_services.training.fit import Run
-from iqduel_services.training.generator import Opponent, train_generator
+from iqduel_services.training.generator import train_generator
+from iqduel_services.training.generator_settings import Opponent
 
 
 @dataclass(frozen=True)
