@@ -24,23 +24,25 @@ def on_off(rng: Rng, length: int) -> Array:
             )
             parts.append(reply * turn * rng.uniform(0.3, 1))
         return np.concatenate(parts)
-    codes = _plain, _plain, _manchester, _manchester, _pulse_width, _pulse_width, _sparse, _morse
-    chips = np.r_[1, _line_code(rng, max(int(length / chip), 16), codes), 1]
+    codes: tuple[Code, ...] = (_plain, _manchester, _pulse_width) * 2 + (_sparse, _morse)
+    count = max(int(length / chip), 16)
+    if is_key_fob := rng.random() < 0.25:  # One short word, from the cheapest of oscillators.
+        count, codes = int(rng.integers(30, 140)), (_pulse_width,) * 4 + codes[:3]
+    chips = np.r_[1, _line_code(rng, count, codes), 1]
     wave = _keyed(rng, chips, chip, rng.choice([0.02, 0.1, 0.2, 0.35]))
-    if rng.random() < 0.25:  # It is keyed between two levels.
-        return (wave + rng.uniform(0.03, 0.8) * (1 - wave) * rng.random() ** 0.5).astype(
-            np.complex64
-        )
+    floor = rng.uniform(0.03, 0.8) * rng.random() ** 0.5 if rng.random() < 0.25 else 0
+    if floor > 0.3 * is_key_fob:  # It is keyed between two levels.
+        return (wave + floor * (1 - wave)).astype(np.complex64)
     pulse = np.cumsum(np.diff(wave > 0.1, prepend=False) & (wave > 0.1))
     radians = np.zeros(len(wave))
-    if rng.random() < 0.4:  # The oscillator itself is keyed, and starts in any phase.
+    if rng.random() < (0.6 if is_key_fob else 0.4):  # The oscillator itself is keyed, and starts in any phase.
         radians += rng.uniform(0, 2 * np.pi, pulse[-1] + 1)[pulse]
-    if rng.random() < 0.3:  # It is pulled as it starts.
+    if rng.random() < (0.7 if is_key_fob else 0.3):  # It is pulled as it starts.
         settling = scipy.signal.lfilter(
             [1, -1], [1, -np.exp(-1 / (chip * rng.uniform(0.2, 3)))], wave
         )
-        radians += np.cumsum(settling * wave) * rng.normal(0, 0.8) / chip
-    return wave * phasor(radians)
+        radians += np.cumsum(settling * wave) * rng.normal(0, 1.2) / chip
+    return (wave + floor * (1 - wave)) * phasor(radians)
 
 
 def frequency_shift(rng: Rng, length: int, order: int) -> Array:

@@ -24,6 +24,7 @@ _FRAMES_A_BURST = 3
 _SNRS_DB = (5, 7, 9, 10, 11, 12, 13, 15, 17, 19, 22, 25, 28, 32, 38, 48, 70)
 _RATES_HZ = (12e3, 48e3, 1e6, 1e6)  # The size of the waterfall goes by the rate.
 _MAX_OFFSET = 0.02  # Cycles a sample, beyond the front end's own error.
+_SHORT_SHARE, _SHORT_SAMPLES = 0.12, (256, 600)
 _FAULTY_SHARE, _NOISY_SHARE, _EMPTY_SHARE = 0.15, 0.08, 0.2
 
 
@@ -62,6 +63,11 @@ class Captured:
         noisy = np.flatnonzero(np.isfinite(noise_db))
         noise = white_noise(rng, (len(noisy), samples.shape[1]))
         samples[noisy] += noise * 10 ** (noise_db[noisy, None] / 20)
+        for row in np.flatnonzero(rng.random(count) < _SHORT_SHARE):
+            # A short burst is repeated to fill a frame, and so is its noise.
+            noise = white_noise(rng, (rng.integers(*_SHORT_SAMPLES),))
+            word = samples[row, : len(noise)] + noise * 10 ** (rng.uniform(-30, -9) / 20)
+            samples[row] = np.resize(word, samples.shape[1])
         return unit_power(self.receive(rng, samples)), classes
 
     def receive(self, rng: Rng, samples: Array) -> Array:
