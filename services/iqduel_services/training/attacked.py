@@ -20,6 +20,8 @@ from iqduel_services.training.sources import FrameSource
 HARMLESS, GRADIENT, OPTIMIZATION = range(3)
 _BLOCK_FRAMES = 128
 _RETUNED_SHARE = 0.7
+_RETUNED_PSR_DB = (-18, -8)
+"""Weaker attacks seldom survive the front end."""
 
 
 class Examples(NamedTuple):
@@ -107,9 +109,11 @@ def _attack_block(rng: Rng, target: Target, source: FrameSource) -> Examples:
     attack = Perturber(make_attack(seed=int(rng.integers(2**32)), **options), target)
     predicted = target.answer(samples)
     budgets = rng.uniform(*psr_range, len(samples))
+    if is_retuned := bool(target.classifiers[0].card.lobe_share):
+        budgets = np.maximum(budgets, rng.uniform(*_RETUNED_PSR_DB, len(samples)))
     outcomes = finish(attack.run(list(map(Job, samples, range(len(samples)), predicted, budgets))))
     changed = np.stack([outcome.samples for outcome in outcomes])
-    if target.classifiers[0].card.lobe_share:
+    if is_retuned:
         samples, changed = retuned(rng, samples, changed)
         predicted = target.answer(samples)
     fooled = (predicted == classes) & (target.answer(changed) != classes)

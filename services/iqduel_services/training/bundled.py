@@ -52,7 +52,7 @@ RECIPES = {
     "hop-resnet": Recipe("hop", "hop-resnet", "dehop", 6_000, 512, 1_000),
     "hop-lstm": Recipe("hop", "hop-lstm", "dehop", 6_000, 512, 1_000),
     "fixed-cnn": Recipe("fixed", "product-cnn", "product-cnn", 21_500, 1_024, 24_000),
-    "general-cnn": Recipe("general", "general-cnn", "general-cnn", 7_000, 128, 3_000),
+    "general-cnn": Recipe("general", "general-cnn", "general-cnn", 8_000, 128, 4_000),
 }
 
 

@@ -55,9 +55,13 @@ def train_witness(
     attack, but more after a weak one.
     """
 
+    own_count, choices = BATCH_FRAMES, np.arange(len(examples.changed))
+    if witness.name == "general-cnn":  # Few attacks survive the front end, and those count most.
+        own_count, choices = _EXAMPLES_A_BATCH, np.r_[choices, choices[examples.fooled]]
+
     def batch(rng: Rng) -> tuple[Array, ...]:
-        own = draw_with_budgets(rng, source, BATCH_FRAMES, PSR_DB[witness.name])
-        rows = rng.integers(len(examples.changed), size=_EXAMPLES_A_BATCH)
+        own = draw_with_budgets(rng, source, own_count, PSR_DB[witness.name])
+        rows = rng.choice(choices, BATCH_FRAMES + _EXAMPLES_A_BATCH - own_count)
         return *own, examples.changed[rows].astype(np.float32), examples.classes[rows]
 
     def loss(
