@@ -25,8 +25,6 @@ ATTACKS: dict[str, dict[str, Any]] = {
     "pgd, aimed at the guard": {"attack": "pgd", "steps": 30, "against_guard": True},
 }
 FLAGGED = ("restored", "rejected")
-_MAX_ATTACKED_FRAMES, _ATTACKED_SAMPLES = 32, 30_000
-"""Of a recording with a burst that long, only the start is attacked."""
 
 
 class Capture:
@@ -127,8 +125,6 @@ def real(duel: iqduel.Duel, folder: Path) -> None:
         )
         with recording.open() as file:
             samples = recording.layout.read(file, 0, recording.sample_count)
-        if any(burst.frames >= _MAX_ATTACKED_FRAMES for burst in bursts):
-            samples = samples[:_ATTACKED_SAMPLES]
         captures.append(Capture(samples, recording.sample_rate_hz, [(0, facts["modulation"])]))
     print(table(["Recording", "Sent", "Named", "Bursts", "Flagged", "Unfamiliar"], rows))
     print(attack_table(duel, captures))
