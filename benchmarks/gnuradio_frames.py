@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from gnuradio import analog, blocks, channels, digital, filter, gr
+from numpy.typing import NDArray
 
-Array = np.typing.NDArray[Any]
+Array = NDArray[Any]
 SNR_DB = 15
 FRAMES = 200
 RNG = np.random.default_rng(2025)
