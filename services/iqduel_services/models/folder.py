@@ -6,8 +6,9 @@ import keras
 import numpy as np
 
 from iqduel.card import Card
-from iqduel_services.models import blind, dehop, layers  # noqa: F401 - Registers the layers in files.
+from iqduel_services.models import blind, dehop, scalings  # noqa: F401 - They register layers.
 from iqduel_services.models.model import Model
+from iqduel_services.models.programs import onnx_graph, tensorflow_graph  # noqa: F401
 from iqduel_services.models.version import CARD_FILE, CLASSIFIER_FILE
 
 _FINGERPRINTS_FILE = "seen.npy"

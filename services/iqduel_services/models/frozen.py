@@ -9,14 +9,15 @@ from keras import layers
 from tensorflow.python.eager import record
 
 from iqduel.frames import Array
+from iqduel_services.models.programs.program import Program, holds_program
 
 
 def frozen(network: keras.Model) -> keras.Model:
-    """Folds batch normalisations into the plain convolutions before them. Other layers are shared.
+    """Folds batch normalisations into the plain convolutions before them, and bakes programs.
 
-    If the copy answers differently from the original, the original is returned.
+    Other layers are shared. If the copy answers differently, the original is returned.
     """
-    folded: dict[str, layers.Layer] = {}
+    folded = {each.name: each.baked() for each in network.layers if isinstance(each, Program)}
     for conv, norm in _foldable(network):
         gain = np.asarray(norm.gamma if norm.scale else 1, np.float32)
         gain = gain / np.sqrt(np.asarray(norm.moving_variance) + norm.epsilon)
@@ -27,7 +28,7 @@ def frozen(network: keras.Model) -> keras.Model:
     if not folded:
         return network
     copy = keras.models.clone_model(network, clone_function=lambda old: folded.get(old.name, old))
-    return copy if _agree(network, copy) else network
+    return copy if holds_program(network) or _agree(network, copy) else network
 
 
 def _foldable(network: keras.Model) -> list[tuple[layers.Conv1D, layers.BatchNormalization]]:

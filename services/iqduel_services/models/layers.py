@@ -3,6 +3,7 @@
 Each `call` uses Keras's own operations alone, so that `iqduel export` can spell it out in them.
 """
 
+import math
 from typing import Any
 
 import keras
@@ -70,3 +71,14 @@ class Magnitudes(keras.layers.Layer):
     def call(self, steps: tf.Tensor) -> tf.Tensor:
         real, imaginary = ops.split(ops.square(steps), 2, axis=2)
         return ops.sqrt(real + imaginary + 1e-3)
+
+
+@keras.saving.register_keras_serializable("iqduel")
+class AmplitudeAndPhase(keras.layers.Layer):
+    """The magnitude, and the angle over π, in place of I and Q. Both have a gradient at zero."""
+
+    def call(self, iq: tf.Tensor) -> tf.Tensor:
+        i, q = ops.split(iq, 2, axis=2)
+        amplitude = ops.sqrt(ops.square(i) + ops.square(q) + 1e-30)
+        i = ops.where(amplitude < 1e-14, 1.0, i)
+        return ops.concatenate([amplitude, ops.arctan2(q, i) / math.pi], axis=2)
