@@ -26,9 +26,15 @@ def export(
     check_free([output], overwrite=overwrite)
     load_tensorflow()
     from iqduel_services.models.plain_keras import plain_keras
+    from iqduel_services.models.programs.program import holds_program
     from iqduel_services.training.workflows import Revision
 
     stored = Revision(open_store(store), model)
+    if holds_program(stored.model.classifier):
+        raise InvalidInput(
+            f"{stored.base} did not come from Keras 3, so it has no .keras form; "
+            f"{stored.base.folder} is a SavedModel of it that loads without iqduel"
+        )
     network = plain_keras(stored.model)
     with staged([output], overwrite=overwrite) as (path,):
         network.save(path)

@@ -6,10 +6,11 @@ import tensorflow as tf
 
 from iqduel.frames import Array, to_iq
 from iqduel.signals.baseband import Rng
+from iqduel_services.models.programs.program import holds_program
 from iqduel_services.nudge import nudged
 from iqduel_services.target import Goal
 from iqduel_services.training.classifier import BATCH_FRAMES, cross_entropy
-from iqduel_services.training.fit import Run, fit
+from iqduel_services.training.fit import LEARNING_RATE, Run, fit
 from iqduel_services.training.sources import FrameSource
 
 DEFAULT_PSR_DB = -20.0
@@ -47,4 +48,15 @@ def train_under_attack(
     def batch(rng: Rng) -> tuple[Array, ...]:
         return draw_with_budgets(rng, source, batch_frames, psr_db)
 
-    fit(run, stage, network, loss, batch, steps)
+    # A program's normalisations are fixed, so it takes smaller steps.
+    is_own = not holds_program(network)
+    fit(
+        run,
+        stage,
+        network,
+        loss,
+        batch,
+        steps,
+        LEARNING_RATE / (1 if is_own else 6),
+        uses_xla=is_own,
+    )

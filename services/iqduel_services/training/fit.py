@@ -15,6 +15,7 @@ from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
 
 CHECKPOINT_EVERY_S = 20.0
+LEARNING_RATE = 3e-3
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,14 @@ def fit(
     loss: Callable[..., tf.Tensor],
     batch: Callable[[Rng], tuple[Array, ...]],
     steps: int,
-    learning_rate: float = 3e-3,
+    learning_rate: float = LEARNING_RATE,
+    *,
+    uses_xla: bool = True,
 ) -> None:
     """Minimise `loss(*batch(rng))` over `network`'s weights with AdamW and a cosine decay.
 
-    Every batch must have the same shape, since XLA compiles the step for it.
+    Every batch must have the same shape, since XLA compiles the step for it. An adopted program
+    may hold operations that XLA lacks.
     """
     optimizer = _optimizer(network, steps, learning_rate)
     state = network.variables + optimizer.variables
@@ -66,7 +70,7 @@ def fit(
         for variable, array in zip(state, saved, strict=True):
             variable.assign(array)
 
-    descend = tf.function(partial(_descend, network, optimizer, loss), jit_compile=True)
+    descend = tf.function(partial(_descend, network, optimizer, loss), jit_compile=uses_xla)
     done = int(optimizer.iterations.numpy())
     task = run.progress.add_task(stage, total=steps, completed=done)
     saved_at = time.monotonic()

@@ -22,6 +22,7 @@ from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.frozen import frozen
 from iqduel_services.models.inference import FastClassifier, with_features
 from iqduel_services.models.model import Model
+from iqduel_services.models.programs.program import holds_program
 from iqduel_services.training.attacked import (
     HARMLESS,
     OPTIMIZATION,
@@ -113,7 +114,8 @@ class _Trainer:
             missed = tf.nn.sigmoid_cross_entropy_with_logits(attacked, context[:, 0])
             return wrong + 2 * missed + _FIDELITY * mean_power(restored - clean)
 
-        fit(self._run, "restorer", restorer, loss, batch, steps, learning_rate=5e-3)
+        uses_xla = not holds_program(self._classifier)
+        fit(self._run, "restorer", restorer, loss, batch, steps, 5e-3, uses_xla=uses_xla)
         return restorer
 
     def novelty(self, examples: Examples, steps: int) -> keras.Model:

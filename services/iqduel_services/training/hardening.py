@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iqduel.errors import InvalidInput
 from iqduel.frames import Frames
 from iqduel_services.attacks.perturber import Perturber
 from iqduel_services.attacks.table import make_attack
 from iqduel_services.models.inference import FastClassifier
 from iqduel_services.models.model import Model, copy_of
+from iqduel_services.models.programs.program import holds_program
 from iqduel_services.target import Ensemble
 from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.classifier import with_accuracy
@@ -32,8 +34,13 @@ class Robustness(NamedTuple):
 def harden(run: Run, model: Model, source: FrameSource, steps: int, psr_db: float) -> Model:
     """The old guard was trained for the old weights, so the result has none."""
     network = copy_of(model.classifier)
-    for layer in network._flatten_layers():  # Its owner may have frozen some for fine-tuning.
+    # Its owner may have frozen some layers for fine-tuning.
+    for layer in () if holds_program(network) else network._flatten_layers():
         layer.trainable = True
+    if not network.trainable_weights:
+        raise InvalidInput(
+            "the model's weights are constants in its graph, so it cannot be trained"
+        )
     train_under_attack(run, "hardening", network, source, steps, psr_db)
     recipe = {k: v for k, v in model.card.recipe.items() if k not in ("witness", "guard_steps")}
     recipe["hardened"] = {"steps": steps, "psr_db": psr_db, "seed": run.seed}
