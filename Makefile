@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[server,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[server,adopt,dev]'
 	touch $@
 
 demo: install

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +23,15 @@ def data():
     if not (folder := os.environ.get("IQDUEL_TEST_DATA")):
         pytest.skip("IQDUEL_TEST_DATA does not name a folder of real recordings")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    if not (
+        python := os.environ.get("IQDUEL_TORCH_PYTHON") or (find_spec("torch") and sys.executable)
+    ):
+        pytest.skip("torch is not installed, here or in IQDUEL_TORCH_PYTHON")
+    return python
 
 
 @pytest.fixture(scope="session")

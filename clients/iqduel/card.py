@@ -24,7 +24,7 @@ class Card:
         frame_length: complex samples in a frame.
         sample_rate_hz: of the training frames, if they stated one.
         symbol_samples: samples a symbol that the front end resamples bursts to.
-        scale: how the classifier scales each frame first: `rms`, `sum` or `none`.
+        scale: how the classifier scales each frame first: `rms`, or as `iqduel adopt` was told.
         feature_layer: the Keras layer that feature attacks work on.
         recipe: how the model was trained.
         accuracy: on held-out frames, over all their SNRs.

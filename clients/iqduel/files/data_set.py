@@ -35,6 +35,10 @@ class DataSet:
     def path(self) -> Path:
         return self.paths[0]
 
+    @property
+    def frame_length(self) -> int:
+        return next(self.blocks(None, 1))[1].frame_length
+
     def frame_count(self, _frame_length: int | None = None) -> int:
         return len(self.rows)
 

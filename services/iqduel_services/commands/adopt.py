@@ -8,22 +8,36 @@ from typer import Argument, Option
 from iqduel.cli import options as opt
 from iqduel.cli.options import Reading, split_names
 from iqduel.cli.printing import note, progress_bars, report
+from iqduel.errors import InvalidInput
+from iqduel.frames import to_iq
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.commands.options import Name, SymbolSamples
 
 
 def adopt(
     name: Name,
-    model_file: Annotated[Path, Argument(help="A .keras or .h5 classifier.")],
+    model_file: Annotated[
+        Path, Argument(help="A classifier: .onnx, .keras, .h5, or a SavedModel's folder.")
+    ],
     classes: Annotated[str, Option(help="Class names in the order of its outputs: A,B,C.")],
-    scale: Annotated[str, Option(help="How its training frames were scaled: sum, rms or none.")],
+    scale: Annotated[
+        str,
+        Option(
+            help="How its frames were scaled: sum, rms, std, l2, peak or none. auto tries each."
+        ),
+    ] = "auto",
+    input: Annotated[str, Option(help="What it takes: iq, or amplitude-phase.")] = "iq",
+    frame_length: Annotated[
+        int | None, Option(min=3, max=1 << 16, help="If its time axis is open.")
+    ] = None,
     data: Annotated[
         Path | None, Option(help="Labelled frames, to check it and train a guard.")
     ] = None,
     format: opt.Format = None,
     class_names: opt.ClassNames = None,
     feature_layer: Annotated[
-        str | None, Option(help="By default, what feeds its last layer.")
+        str | None,
+        Option(help="A layer, or an ONNX tensor. By default, what feeds its last layer."),
     ] = None,
     sample_rate: opt.SampleRate = None,
     symbol_samples: SymbolSamples = None,
@@ -34,26 +48,36 @@ def adopt(
     store: opt.StoreOption = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Put your own Keras classifier in the store. No code from its file is run."""
+    """Put your own classifier in the store. No code from its file is run."""
+    if scale == "auto" and not data:
+        raise InvalidInput(
+            "give --scale, or labelled frames in --data on which to try each scaling"
+        )
+    labelled = Reading(format, sample_rate, class_names).open(data) if data else None
     load_tensorflow()
-    from iqduel_services.models.importers import keras_file
+    from iqduel_services.models.importers.adoption import Adoption, open_source
     from iqduel_services.models.publishing import check_new_name, publish
     from iqduel_services.training import workflows
     from iqduel_services.training.classifier import with_accuracy
-    from iqduel_services.training.diagnosis import diagnose
+    from iqduel_services.training.diagnosis import Diagnosis
     from iqduel_services.training.sources import with_known_labels
 
     check_new_name(models := open_store(store), name)
-    network = keras_file.load_keras(model_file)
-    model = keras_file.adopt(network, split_names(classes), scale, feature_layer)
-    frames, warnings = None, []
+    source = open_source(model_file)
+    if labelled and not frame_length and any(None in shape for shape in source.shapes):
+        frame_length = labelled.frame_length
+    adoption = Adoption(source, split_names(classes), input, frame_length, feature_layer)
+    model, frames, warnings = adoption.model("none" if scale == "auto" else scale), None, []
     if data:
-        frames = Reading(format, sample_rate, class_names).read(data, model.card.frame_length)
-        frames = with_known_labels(frames, model.card)
+        frames = Reading(format, sample_rate, class_names).read(data, adoption.frame_length)
+        diagnosis = Diagnosis(adoption, frames := with_known_labels(frames, model.card))
+        if scale == "auto":
+            model = adoption.model(diagnosis.best_scale())
         model, sample_rate = with_accuracy(model, frames), frames.sample_rate_hz
-        warnings = list(diagnose(network, model, frames, feature_layer))
-        for warning in warnings:
-            note(warning)
+        warnings = list(diagnosis.warnings(model.card.scale))
+    adoption.check(model, to_iq(frames.samples) if frames else None)
+    for warning in warnings:
+        note(warning)
     model = model.with_card(
         sample_rate_hz=sample_rate,
         symbol_samples=symbol_samples,
@@ -72,6 +96,7 @@ def adopt(
         "model": name,
         "version": version.number,
         "frame_length": model.card.frame_length,
+        "scale": model.card.scale,
         "accuracy": model.card.accuracy,
     }
     report(facts | {"guard": bool(model.guard_networks)}, as_json, {"warnings": warnings})

@@ -9,7 +9,7 @@ from iqduel_services.models.model import Model, copy_of
 
 
 def plain_keras(model: Model) -> keras.Model:
-    """Frames of any amplitude to logits. An adopted network takes its owner's layout again."""
+    """Frames of any amplitude to logits. An adopted network of one input takes its own layout."""
 
     def call(operation: keras.Operation, *arguments: Any, **keywords: Any) -> Any:
         is_ours = type(operation).__module__.startswith("iqduel_services.")
@@ -24,9 +24,10 @@ def plain_keras(model: Model) -> keras.Model:
         ):
             operation.name = f"stored_{operation.name}"
     plain = keras.models.clone_model(classifier, clone_function=lambda old: old, call_function=call)
-    if "adopted" not in model.card.recipe:
+    reshapes = [layer for layer in classifier.layers if isinstance(layer, layers.Reshape)]
+    if "adopted" not in model.card.recipe or len(reshapes) > 2:  # The last one is of the logits.
         return plain
-    arranged = next(layer for layer in classifier.layers if isinstance(layer, layers.Reshape))
+    arranged = reshapes[0]
     frames = keras.Input(arranged.output.shape[1:])
     iq = layers.Reshape(arranged.input.shape[1:])(frames)
     if any(isinstance(layer, layers.Permute) for layer in classifier.layers):
