@@ -15,6 +15,8 @@ from iqduel.errors import (
     TooLarge,
     Unavailable,
 )
+from iqduel.evaluation.result import Evaluation
+from iqduel.evaluation.run import evaluate
 from iqduel.files.reading import open_file, open_recording, read
 from iqduel.files.writing import write
 from iqduel.frames import Frames
@@ -36,6 +38,7 @@ __all__ = [
     "DeadlineExceeded",
     "Duel",
     "Error",
+    "Evaluation",
     "Frames",
     "Generated",
     "InvalidInput",
@@ -50,6 +53,7 @@ __all__ = [
     "TooLarge",
     "Unavailable",
     "connect",
+    "evaluate",
     "judge_bursts",
     "local",
     "open_file",

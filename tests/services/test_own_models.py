@@ -1,7 +1,10 @@
 """A user's own model: trained or adopted, calibrated, then evaluated."""
 
 import json
+import re
+import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +13,9 @@ import numpy as np
 import pytest
 
 import iqduel
-from iqduel.evaluation.run import evaluate
+from iqduel.evaluation.run import run_evaluation
 from iqduel.evaluation.study import SMALL
+from support import ROOT
 
 VTCNN_CLASSES = "8PSK,AM-DSB,AM-SSB,BPSK,CPFSK,GFSK,PAM4,QAM16,QAM64,QPSK,WBFM"
 
@@ -92,21 +96,21 @@ def test_a_report_replaces_no_figure_unasked(cli):
 
 def test_a_report_resumes_repeats_and_matches_plain_calls(duel, fixed, tmp_path, monkeypatch):
     plan = replace(SMALL, attacked_frames=len(fixed), attacks=("fgsm", "pgd"), seed=3)
-    first = evaluate(duel, "fixed-cnn", tmp_path / "a", plan, fixed)
+    first = run_evaluation(duel, ["fixed-cnn"], tmp_path / "a", plan, fixed).results
 
     def interrupt(step):
         if step.startswith("screening"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        evaluate(duel, "fixed-cnn", tmp_path / "b", plan, fixed, announce=interrupt)
+        run_evaluation(duel, ["fixed-cnn"], tmp_path / "b", plan, fixed, announce=interrupt)
     assert not (tmp_path / "b/report.html").exists()
     perturb, asked = iqduel.Duel.perturb, []
     monkeypatch.setattr(iqduel.Duel, "perturb", lambda *a, **k: asked.append(k) or perturb(*a, **k))
-    evaluate(duel, "fixed-cnn", tmp_path / "b", plan, fixed)
+    run_evaluation(duel, ["fixed-cnn"], tmp_path / "b", plan, fixed)
     assert {options["attack"] for options in asked} == {"auto"}
     second = json.loads((tmp_path / "b/results.json").read_text())
-    for section in ("clean", "digital", "guard", "against_guard"):
+    for section in ("clean", "digital", "guard", "against_guard", "breaking"):
         assert second[section] == first[section]
 
     frames = fixed[np.random.default_rng(3).permutation(len(fixed))]
@@ -149,3 +153,32 @@ def test_a_third_party_model(cli, duel, store, data):
     )
     assert duel.perturb(frames[::4], "vtcnn", attack="pgd").succeeded.mean() > 0.9
     shutil.rmtree(store / "vtcnn")
+
+
+def test_auto_finds_the_scaling_that_a_model_was_trained_with(cli):
+    frames = iqduel.simulate("fixed", 1500, 20, 1, ["BPSK", "GFSK", "QAM16"])
+    iqduel.write("set.npz", frames)
+    sizes = np.abs(frames.samples) / np.abs(frames.samples).max(axis=1, keepdims=True)
+    # The mean magnitude under a peak of 1 tells a constant envelope from the rest.
+    iq = keras.Input((128, 2))
+    level = keras.ops.mean(keras.ops.sqrt(keras.ops.sum(iq * iq, axis=2)), axis=1, keepdims=True)
+    original = keras.Model(iq, keras.layers.Dense(3)(level))
+    means = np.array([sizes[frames.labels == name].mean() for name in ("BPSK", "GFSK", "QAM16")])
+    original.set_weights([200 * means[None], -100 * means**2])
+    original.save("m.keras")
+    adopt = "adopt", "peaked", "m.keras", "--classes=BPSK,GFSK,QAM16"
+    assert "give --scale" in cli(*adopt, fails=True).err
+    assert cli(*adopt, "--data=set.npz", "--guard-steps=0", "--json").json["scale"] == "peak"
+    cli("remove", "peaked", "--yes")
+
+
+def test_the_guide_from_pytorch_to_a_report(cli, torch_python):
+    guide = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
+    for language, text in re.findall(r"```(python|sh)\n(.*?)```", guide, re.DOTALL):
+        if language == "python":
+            subprocess.run([torch_python, "-c", text], check=True, capture_output=True)
+        for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
+            cli(*(word for word in shlex.split(line)[1:] if word != "--local"))
+    found = iqduel.Evaluation.read("report")
+    assert [each.model for each in found.ranking] == ["net-hard", "net"]
+    assert found.clean_accuracy.value > 0.8 and found.differences[0].beyond_chance

@@ -71,7 +71,7 @@ def demo(
             print(flush=True)
         if report:
             _screen_a_capture(duel, report / _PICTURE, overwrite, as_json)
-            with_progress(duel, _MODEL, report, SMALL, overwrite)
+            with_progress(duel, [_MODEL], report, SMALL, overwrite)
             note(f"wrote {report / PAGE}")
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from iqduel.evaluation.rates import Rate, balanced, rate_of
 from iqduel.evaluation.study import FIXED_BUDGET, Study
-from iqduel.frames import Array
+from iqduel.frames import Array, Frames, rms, unit_power
+from iqduel.link.analysis import analyse
 from iqduel.signals.channel import Channel
 from iqduel.signals.link import QpskLink
 from iqduel.signals.simulate import simulate
@@ -33,7 +34,7 @@ def under_attack(study: Study) -> Section:
         changed = trial.psr_db[np.isfinite(trial.psr_db)]
         attacks[attack] = _scored(study, trial.labels, rows) | {
             "median_psr_db": float(np.median(changed)) if changed.size else None,
-            "unchanged": study.rate(np.isneginf(trial.psr_db), rows),
+            "unchanged": study.rate(np.isneginf(trial.psr_db) & ~trial.succeeded, rows),
             "by_psr": [
                 {"psr_db": psr_db, **study.rate(_right_at(study, attack, psr_db), rows)}
                 for psr_db in sorted({settings.psr_db, *settings.sweep_psr_db})
@@ -71,7 +72,8 @@ def transfer(study: Study, others: list[str]) -> Section:
         for attack in ("noise", "pgd", "awfgs-mifgsm"):
             trial = study.trial(attack, TRANSFER_PSR_DB, frames, models[source])
             for target, model in models.items():
-                right = study.duel.classify(trial.samples, model).labels == frames.labels
+                labels = study.duel.classify(trial.samples, model).labels
+                right = study.card.spell(labels) == frames.labels
                 mobility = study.rate(~right[trial.succeeded], rows[trial.succeeded])
                 entries.append(
                     {
@@ -90,11 +92,17 @@ def transfer(study: Study, others: list[str]) -> Section:
     }
 
 
-def over_the_air(study: Study, simulator: str) -> Section:
-    """Noise-free frames are perturbed, and then each goes through its own channel."""
+def over_the_air(study: Study, simulator: str | None) -> Section:
+    """Frames are perturbed, and then each goes through its own channel.
+
+    They are the simulator's, without noise, or else the strongest that the data has.
+    """
     count, seed, channel = study.settings.costly_frames, study.settings.seed, Channel()
     classes = [name for name in study.card.classes if name != "noise"]
-    frames = simulate(simulator, 2 * count, None, seed, classes)
+    frames = simulate(simulator, 2 * count, None, seed, classes) if simulator else _strongest(study)
+    own = analyse(
+        unit_power(frames.samples), np.asarray(frames.labels).tolist(), study.card.symbol_samples
+    )
     link = QpskLink.simulate(count // 3, seed) if simulator == "hop" else None
 
     def heard(samples: Array) -> dict[str, Rate]:
@@ -118,10 +126,14 @@ def over_the_air(study: Study, simulator: str) -> Section:
     }
     for name, (attack, options) in ways.items():
         for psr_db in _AIR_PSR_DB:
+            sent = study.trial(attack, psr_db, frames, **options).samples
+            costs = own.costs((sent - frames.samples) / rms(frames.samples).astype(np.float32))
+            median_db = min(float(np.median([cost.loss_db for cost in costs])), 99.0)
             entry = {
                 "attack": name,
                 "psr_db": psr_db,
-                **heard(study.trial(attack, psr_db, frames, **options).samples),
+                "median_link_loss_db": median_db,
+                **heard(sent),
             }
             if link:
                 entry["link_loss_db"] = min(
@@ -131,9 +143,16 @@ def over_the_air(study: Study, simulator: str) -> Section:
     return {
         "path": "over the air",
         "snr_db": channel.snr_db,
+        "is_simulated": bool(simulator),
         "clean": heard(frames.samples),
         "entries": entries,
     }
+
+
+def _strongest(study: Study) -> Frames:
+    levels = np.zeros(len(study.frames)) if study.frames.snr_db is None else study.frames.snr_db
+    order = np.argsort(-np.nan_to_num(levels), kind="stable")
+    return study.frames[order[: 2 * study.settings.costly_frames]]
 
 
 def warnings_about(section: Section) -> Iterator[str]:
@@ -163,18 +182,11 @@ def _right_at(study: Study, attack: str, psr_db: float) -> Array:
 
 def _scored(study: Study, labels: Array, rows: Array) -> Section:
     truth, classes = study.truth[rows], study.card.classes
-    right, by_snr = labels == truth, []
-    if study.frames.snr_db is not None and (known := np.isfinite(study.frames.snr_db[rows])).any():
-        levels = study.frames.snr_db[rows]
-        # With few frames, or measured SNRs, neighbouring levels are pooled.
-        distinct = np.unique(levels[known])
-        for group in np.array_split(
-            distinct, np.clip(len(rows) // 40, 1, min(len(distinct), _MAX_SNR_GROUPS))
-        ):
-            inside = np.isin(levels, group)
-            by_snr.append(
-                {"snr_db": float(group.mean()), **study.rate(right[inside], rows[inside])}
-            )
+    right = labels == truth
+    by_snr = [
+        {"snr_db": snr_db, **study.rate(right[inside], rows[inside])}
+        for snr_db, inside in study.snr_groups(rows, _MAX_SNR_GROUPS)
+    ]
     return {
         "accuracy": study.rate(right, rows),
         "balanced_accuracy": balanced(right, truth),

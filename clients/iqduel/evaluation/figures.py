@@ -1,14 +1,15 @@
 """The report's figures. Colours are Okabe and Ito's, and markers repeat what they say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iqduel.frames import Array, rms
+from iqduel.evaluation.examples import Examples
+from iqduel.evaluation.signal_figures import constellations_and_spectra, stages_figure
+from iqduel.frames import Array
 
 Results = dict[str, Any]
 STYLE = {"text.parse_math": False, "svg.hashsalt": "iqduel", "pdf.fonttype": 42, "font.size": 10.5}
@@ -16,9 +17,12 @@ _COLOURS = ("#666666", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#
 _MARKERS = "xos^DvP*"
 
 
-def draw_all(
-    results: Results, example: dict[str, Array], sample_rate_hz: float | None
-) -> Iterator[tuple[str, Figure]]:
+def draw_all(results: Results, examples: Examples) -> Iterator[tuple[str, Figure]]:
+    section = results["breaking"]
+    if section["bare"]["median"] is not None:
+        yield "breaking-by-class", _medians(section["by_class"], "class", "")
+        if any(each["median"] is not None for each in section["by_snr"]):
+            yield "breaking-by-snr", _medians(section["by_snr"], "snr_db", "SNR (dB)")
     attacks, classes = results["digital"]["attacks"], results["model"]["classes"]
     yield (
         "accuracy-by-psr",
@@ -33,7 +37,56 @@ def draw_all(
         yield "over-the-air", _air(results["over_the_air"]["entries"])
     if results.get("guard", {}).get("roc"):
         yield "roc", _roc(results["guard"]["roc"])
-    yield "example", _example(example, sample_rate_hz)
+    yield "constellations", constellations_and_spectra(examples)
+    yield "example", stages_figure(examples.stages, examples.card.sample_rate_hz)
+
+
+def every_budget(compared: Sequence[Results]) -> Figure:
+    """A guard's curve is for frames that were right at first, so it is scaled to start alike."""
+    figure, axes = _axes("The attacker's budget, PSR (dB)", "Not yet wrong (%)")
+    figure.set_size_inches(6.4, 4)
+    for index, results in enumerate(compared):
+        colour, section = _COLOURS[(4, 5, 3, 6, 1, 2, 7, 0)[index]], results["breaking"]
+        budgets, rate, low, high = _columns(section["curve"], "psr_db", "rate", "low", "high")
+        title = results["model"]["title"][:24]
+        axes.plot(
+            budgets,
+            100 * rate,
+            color=colour,
+            marker=_MARKERS[index - 7],
+            markevery=5,
+            ms=4,
+            label=title,
+        )
+        axes.fill_between(budgets, 100 * low, 100 * high, color=colour, alpha=0.15, linewidth=0)
+        if section.get("guarded", {}).get("frames"):
+            (held,) = _columns(section["guarded_curve"], "rate")
+            axes.plot(
+                budgets,
+                100 * section["right"]["rate"] * held,
+                "--",
+                color=colour,
+                label=f"{title}, guarded",
+            )
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _columns(points: list[Any], *keys: str) -> Array:
+    return np.array([[point[key] for point in points] for key in keys], float)
+
+
+def _medians(entries: list[Any], key: str, label: str) -> Figure:
+    figure, axes = _axes(label, "Breaking PSR (dB)")
+    entries = [each for each in entries if each["median"] is not None]
+    median, low, high = _columns(entries, "median", "low", "high")
+    places = np.arange(len(entries)) if key == "class" else _columns(entries, key)[0]
+    axes.plot(places, median, "o" if key == "class" else "o-", color=_COLOURS[4])
+    axes.vlines(places, low, high, color=_COLOURS[4], alpha=0.6)
+    axes.set_ylim(min([*low, -30]) - 2, 1)
+    if key == "class":
+        axes.set_xticks(places, [x[key][:14] for x in entries], rotation=90 * (len(entries) > 5))
+    return figure
 
 
 def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
@@ -124,46 +177,4 @@ def _confusion(counts: list[list[int]], classes: list[str], title: str) -> Figur
         axes.text(
             column, row, f"{share[row, column]:.0f}", ha="center", va="center", color=colour, size=8
         )
-    return figure
-
-
-def _example(stages: dict[str, Array], sample_rate_hz: float | None) -> Figure:
-    figure = Figure(figsize=(7, 1.9 * len(stages) + 0.4), layout="constrained")
-    grid = figure.subplots(len(stages), 2, sharex="col", sharey="col", squeeze=False)
-    clean = next(iter(stages.values()))
-    window = max(8, 2 * round(len(clean) ** 0.5))
-    time, frequency = (1000 / sample_rate_hz, sample_rate_hz / 1000) if sample_rate_hz else (1, 1)
-    for (wave, picture), (caption, samples) in zip(grid, stages.items(), strict=True):
-        scaled = samples / rms(clean)
-        shown = scaled[:128]
-        wave.plot(
-            time * np.arange(len(shown)), shown.real, color=_COLOURS[4], linewidth=0.9, label="I"
-        )
-        wave.plot(
-            time * np.arange(len(shown)), shown.imag, color=_COLOURS[1], linewidth=0.9, label="Q"
-        )
-        wave.set_title(caption[:40], loc="left", size=10.5)
-        wave.set_ylabel("Amplitude (RMS)")
-        transform = scipy.signal.ShortTimeFFT.from_window(
-            "hann", 1, window, window * 7 // 8, fft_mode="centered", scale_to="psd"
-        )
-        level = 10 * np.log10(
-            transform.spectrogram(scaled, p0=0, p1=len(clean) // transform.hop) + 1e-9
-        )
-        extent = 0, time * len(clean), -frequency / 2, frequency / 2
-        image = picture.imshow(
-            level, aspect="auto", origin="lower", extent=extent, cmap="cividis", vmin=-25, vmax=15
-        )
-        picture.set_ylabel("kHz" if sample_rate_hz else "Cycles a sample")
-    for axes in grid[-1]:
-        axes.set_xlabel("Time (ms)" if sample_rate_hz else "Sample")
-    grid[0, 0].legend(
-        loc="lower right",
-        bbox_to_anchor=(1, 0.95),
-        ncols=2,
-        frameon=False,
-        handlelength=1,
-        columnspacing=0.8,
-    )
-    figure.colorbar(image, ax=grid[:, 1], label="Power density (dB over the frame's mean)")
     return figure

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from iqduel.evaluation.classical import classical_labels
+from iqduel.evaluation.study import Study
 from iqduel.frames import Array, rms
 from iqduel.link.constellations import constellation_named
 from iqduel.link.listener import Heard, Listener
 from iqduel.link.waveform import WINDOW_STEPS, Waveform
+from iqduel.model_names import split_model_name
 from iqduel.rpc.duel import Duel
 from iqduel.signals import baseband
 from iqduel.v1.perturbation_pb2 import GeneratorInfo
@@ -30,16 +32,6 @@ class Hidden(NamedTuple):
     """By listener."""
     flagged: float | None
     """The share of frames that the guard flagged."""
-
-
-def own_waveform(info: GeneratorInfo, seed: int) -> Array | None:
-    """Fresh symbols in a generator's pulses. None if its waveform is not PSK or QAM."""
-    if not (info.roll_off and (kind := constellation_named(info.label))):
-        return None
-    shape = round(_SYMBOLS * info.symbol_samples), info.symbol_samples, info.roll_off
-    return baseband.linear(np.random.default_rng(seed), kind.points, 1, *shape)[0].astype(
-        np.complex64
-    )
 
 
 def hiding(
@@ -106,3 +98,34 @@ def noise_costing(loss_db: float, clean: Array, waveform: Waveform, seed: int) -
     for step in 0.5 ** np.arange(12, dtype=np.float32):
         share += step * (receiver.harm(added * (share + step)).pooled().loss_db()[0] <= loss_db)
     return (clean + noise * share * rms(clean)).astype(np.complex64)
+
+
+def suited_generators(study: Study) -> list[GeneratorInfo]:
+    return [
+        info
+        for info in study.duel.generators()
+        if study.name in (split_model_name(each)[0] for each in info.listeners)
+        and info.roll_off
+        and constellation_named(info.label)
+    ]
+
+
+def hiding_sections(
+    study: Study, generators: Sequence[GeneratorInfo], others: Sequence[str]
+) -> list[dict[str, Any]]:
+    """For the report, on fresh symbols in each generator's own pulses."""
+    votes, seed, sections = study.settings.costly_frames // 2 + 1, study.settings.seed, []
+    for info in generators:
+        study.announce(f"listening to the generator {info.name}")
+        kind, length = constellation_named(info.label), round(_SYMBOLS * info.symbol_samples)
+        assert kind
+        rng, shape = np.random.default_rng(seed), (length, info.symbol_samples, info.roll_off)
+        clean = baseband.linear(rng, kind.points, 1, *shape)[0].astype(np.complex64)
+        entries = [
+            way._asdict() | {"heard": {name: each._asdict() for name, each in way.heard.items()}}
+            for way in hiding(study.duel, info, clean, [study.model, *others], votes, seed)
+        ]
+        sections.append(
+            {"generator": info.name, "label": info.label, "votes": votes, "entries": entries}
+        )
+    return sections

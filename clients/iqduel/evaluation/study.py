@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,14 +32,19 @@ class EvaluationSettings:
     sweep_psr_db: tuple[float, ...]
     attacks: tuple[str, ...] = (*FIXED_BUDGET, *MINIMAL)
     psr_db: float = -10.0
-    """The budget of the headline figures."""
+    """The budget at which every attack is compared."""
     seed: int = 0
     guard_restarts: int = 1
+    breaking_frames: int = 600
 
 
 QUICK = EvaluationSettings("quick", 4000, 240, 48, (-25, -20, -15, -5))
-FULL = EvaluationSettings("full", 24_000, 2400, 400, (-30, -25, -20, -15, -5, 0), guard_restarts=3)
-SMALL = EvaluationSettings("small", 800, 80, 0, (-20,), ("fgsm", "pgd", "awfgs-mifgsm"))
+FULL = EvaluationSettings(
+    "full", 24_000, 2400, 400, (-30, -25, -20, -15, -5, 0), guard_restarts=3, breaking_frames=6000
+)
+SMALL = EvaluationSettings(
+    "small", 800, 80, 0, (-20,), ("fgsm", "pgd", "awfgs-mifgsm"), breaking_frames=80
+)
 
 
 class Trial(NamedTuple):
@@ -67,9 +72,8 @@ class Study:
         self.model = model = f"{self.name}@{self.version}"  # Whatever is published meanwhile.
         self.card = duel.card(model)
         shape = self.card.classes, self.card.frame_length
-        self.simulator = next(
-            (k for k, s in SIMULATORS.items() if shape == (s.CLASSES, s.FRAME_LENGTH)), None
-        )
+        suited = (k for k, s in SIMULATORS.items() if shape == (s.CLASSES, s.FRAME_LENGTH))
+        self.simulator = next(suited, None) if data is None else None
         frames = self._simulated() if data is None else self._checked(data)
         order = np.random.default_rng(settings.seed).permutation(len(frames))[
             : settings.clean_frames
@@ -88,6 +92,16 @@ class Study:
         """Which of `rows` have an SNR of 0 dB or more. All, if none has."""
         known = np.zeros(len(self.frames)) if self.frames.snr_db is None else self.frames.snr_db
         return ~(known[rows] < 0) | (known < 0).all()
+
+    def snr_groups(self, rows: Array, most: int) -> Iterator[tuple[float, Array]]:
+        """Each SNR, and which of `rows` have it. With few frames, neighbouring ones are pooled."""
+        if self.frames.snr_db is None:
+            return
+        levels = self.frames.snr_db[rows]
+        distinct = np.unique(levels[np.isfinite(levels)])
+        count = min(max(len(rows) // 40, 1), len(distinct), most)
+        for group in np.array_split(distinct, count) if count else ():
+            yield float(group.mean()), np.isin(levels, group)
 
     def trial(
         self,

@@ -35,7 +35,9 @@ def on_off(rng: Rng, length: int) -> Array:
         return (wave + floor * (1 - wave)).astype(np.complex64)
     pulse = np.cumsum(np.diff(wave > 0.1, prepend=False) & (wave > 0.1))
     radians = np.zeros(len(wave))
-    if rng.random() < (0.6 if is_key_fob else 0.4):  # The oscillator itself is keyed, and starts in any phase.
+    if rng.random() < (
+        0.6 if is_key_fob else 0.4
+    ):  # The oscillator itself is keyed, and starts in any phase.
         radians += rng.uniform(0, 2 * np.pi, pulse[-1] + 1)[pulse]
     if rng.random() < (0.7 if is_key_fob else 0.3):  # It is pulled as it starts.
         settling = scipy.signal.lfilter(

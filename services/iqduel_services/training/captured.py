@@ -65,7 +65,7 @@ class Captured:
         samples[noisy] += noise * 10 ** (noise_db[noisy, None] / 20)
         for row in np.flatnonzero(rng.random(count) < _SHORT_SHARE):
             # A short burst is repeated to fill a frame, and so is its noise.
-            noise = white_noise(rng, (rng.integers(*_SHORT_SAMPLES),))
+            noise = white_noise(rng, (int(rng.integers(*_SHORT_SAMPLES)),))
             word = samples[row, : len(noise)] + noise * 10 ** (rng.uniform(-30, -9) / 20)
             samples[row] = np.resize(word, samples.shape[1])
         return unit_power(self.receive(rng, samples)), classes
