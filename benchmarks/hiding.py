@@ -20,14 +20,37 @@ from iqduel.frames import Array
 RATE_HZ = 2_400_000
 BLOCK = RATE_HZ // 200
 VOTES = 100
+HALF = {"hop": 300, "fixed": 3000}
+"""In frames. Training gets the first half of a waveform, and the listeners hear the second."""
 HOPS = ["--hops-hz=-14e3,-10e3,-6e3,-2e3,2e3,6e3,10e3,14e3", "--dwell-samples=250"]
 IQDUEL = [sys.executable, "-m", "iqduel"]
 
 
-def waveform(kind: str, label: str, seed: int = SEED) -> iqduel.Frames:
-    return iqduel.simulate(
-        kind, {"hop": 400, "fixed": 4000}[kind], None, seed, [label], baseband=True
-    )
+def waveform(kind: str, label: str) -> iqduel.Frames:
+    return iqduel.simulate(kind, 2 * HALF[kind], None, SEED, [label], baseband=True)
+
+
+def run_command(store: Path | None, *words: str) -> None:
+    where = [f"--store={store}"] if store else []
+    subprocess.run([*IQDUEL, *words, *where], check=True, stdout=subprocess.DEVNULL)
+
+
+def train_strangers(store: Path | None) -> None:
+    """Listeners that no generator has seen. They learn from frames that are off tune."""
+    strangers = {
+        ("fixed", 60_000, 2000): [
+            ("train", "stranger-resnet", "--architecture=resnet", "--guard-steps=0", "--epochs=20"),
+            ("harden", "fixed-cnn", "--as=fixed-hardened", "--steps=3000"),
+        ],
+        ("hop", 8_000, 1200): [("harden", "hop-cldnn", "--as=hop-hardened", "--steps=1500")],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for (kind, count, offset_hz), commands in strangers.items():
+            channel = iqduel.Channel(max_carrier_offset_hz=offset_hz, snr_db=200, min_passband=0.7)
+            frames = channel.apply(iqduel.simulate(kind, count, (6, 10, 14, 18, 22), SEED + 1))
+            iqduel.write(data := Path(folder, f"{kind}.npz"), frames)
+            for command in commands:
+                run_command(store, *command, f"--data={data}")
 
 
 def listeners_table(duel: iqduel.Duel, generator: str, models: Sequence[str]) -> str:
@@ -49,7 +72,9 @@ def others_table(duel: iqduel.Duel, store: Path | None, cases: Sequence[str]) ->
     for model, label in (case.split(":") for case in cases):
         kind, name = model.split("-")[0], f"trial-{model}-{label}"
         with tempfile.TemporaryDirectory() as folder:
-            iqduel.write(data := Path(folder, "own.sigmf-meta"), waveform(kind, label, SEED + 1))
+            iqduel.write(
+                data := Path(folder, "own.sigmf-meta"), waveform(kind, label)[: HALF[kind]]
+            )
             command = [
                 "train-generator",
                 name,
@@ -57,9 +82,8 @@ def others_table(duel: iqduel.Duel, store: Path | None, cases: Sequence[str]) ->
                 f"--model={model}",
                 f"--label={label}",
             ]
-            command += (HOPS if kind == "hop" else []) + ([f"--store={store}"] if store else [])
-            subprocess.run([*IQDUEL, *command], check=True, stdout=subprocess.DEVNULL)
-        clean = waveform(kind, label).samples.ravel()
+            run_command(store, *command, *(HOPS if kind == "hop" else []))
+        clean = waveform(kind, label)[HALF[kind] :].samples.ravel()
         found = hiding(duel, duel.generators(name)[0], clean, [model], VOTES, SEED)
         named = (", ".join(f"{100 * x:.0f}" for x in way.heard[model]) for way in found)
         rows.append([f"{label}, `{model}`", *named, f"{found[2].link_loss_db:.2f}"])
@@ -129,9 +153,11 @@ def speed_table(duel: iqduel.Duel) -> str:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("part", choices=["listeners", "others", "speed"])
+    options.add_argument("part", choices=["strangers", "listeners", "others", "speed"])
     options.add_argument("names", nargs="*", help="GENERATOR MODEL..., or MODEL:LABEL...")
     given = options.parse_args()
+    if given.part == "strangers":
+        return train_strangers(given.store)
     with iqduel.local(given.store) as duel:
         if given.part == "listeners":
             print(listeners_table(duel, given.names[0], given.names[1:]))

@@ -77,7 +77,7 @@ def test_a_generator_stands_beside_noise_of_equal_cost(duel):
 @pytest.mark.parametrize("name", ["BPSK", "QPSK", "8PSK", "QAM16"])
 def test_the_classical_listener_names_clean_signals(name):
     stretches = Listener(128).hear(Modem(name, 50_000).samples, 20).reshape(20, -1)
-    assert np.mean(classical_labels(stretches) == name) >= (0.4 if name == "QAM16" else 0.85)
+    assert np.mean(classical_labels(stretches, 8) == name) >= (0.4 if name == "QAM16" else 0.85)
 
 
 def test_two_models_are_ranked_by_what_auto_needs_on_the_same_frames(duel, hop, tmp_path):

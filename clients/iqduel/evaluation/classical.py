@@ -1,21 +1,26 @@
 """A listener with no network: it finds the symbols by a spectral line, and reads cumulants."""
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from iqduel.frames import Array, unit_power
 from iqduel.link.constellations import CONSTELLATIONS
-from iqduel.link.pulses import at_instants, guess_pulses, interpolation
+from iqduel.link.pulses import USUAL_ROLL_OFF, at_instants, interpolation, timed
+from iqduel.signals.baseband import phasor
 
 _CANDIDATES = CONSTELLATIONS[:6]
 _OTHER = "other"
 _MAX_DISTANCE = 0.35
 
 
-def classical_labels(stretches: Array) -> Array:
-    """A constellation's name for each row of a few hundred symbols, or `other`."""
+def classical_labels(stretches: Array, symbol_samples: float) -> Array:
+    """A constellation's name for each row of many symbols, or `other`. It knows the rate."""
     samples, length = unit_power(stretches), stretches.shape[1]
-    pulses = guess_pulses(samples)
+    density = np.abs(fft.fft(samples)) ** 2
+    in_band = ndimage.uniform_filter1d(density, round(1.2 * length / symbol_samples), mode="wrap")
+    centres = fft.fftfreq(length)[in_band.argmax(axis=1), None]
+    samples = samples * phasor(-2 * np.pi * centres * np.arange(length))
+    pulses = timed(samples, symbol_samples, USUAL_ROLL_OFF)[0]
     (mixer, upper, lower, _), instants = pulses.projection(length), pulses.instants(length)
     symbols = at_instants(samples, mixer, upper + lower, *interpolation(instants, length))
     found = np.stack([_signature(x[at < length]) for x, at in zip(symbols, instants, strict=True)])

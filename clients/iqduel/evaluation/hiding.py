@@ -48,9 +48,11 @@ def hiding(
             screened = duel.screen(frames, models[0])
             labels[GUARD], flagged = screened.labels, float(screened.flagged.mean())
         heard = {name: Heard.of(each.reshape(votes, -1), label) for name, each in labels.items()}
-        if waveform.modulation and listener.hops == hops:  # It is given the hops, if there are any.
+        if waveform.symbol_samples and waveform.modulation and listener.hops == hops:
+            # It is told the hops, if there are any.
             stretches = replace(listener, hops=()).hear(sent, votes, seed).reshape(votes, -1)
-            share = float(np.mean(classical_labels(stretches) == waveform.modulation))
+            named = classical_labels(stretches, waveform.symbol_samples * listener.ratio)
+            share = float(np.mean(named == waveform.modulation))
             heard[CLASSICAL] = Heard(share, share)
         return Hidden(way, loss_db, heard, flagged)
 

@@ -101,7 +101,7 @@ def fit_pulses(samples: Array, symbol_samples: float | None = None) -> tuple[Pul
     for period, free in (*stated, (None, 4)):
         if (rows := np.flatnonzero(residual > _GOOD_RESIDUAL)).size:
             some = samples[rows]
-            start = timed(some, period, USUAL_ROLL_OFF)[0] if period else guess_pulses(some)
+            start = timed(some, period, USUAL_ROLL_OFF)[0] if period else _guess(some)
             pulses, left = _refined(some, start, free)
             better = left < residual[rows] / 3
             found[:, rows[better]], residual[rows[better]] = (
@@ -111,7 +111,7 @@ def fit_pulses(samples: Array, symbol_samples: float | None = None) -> tuple[Pul
     return Pulses(*found), residual
 
 
-def guess_pulses(samples: Array) -> Pulses:
+def _guess(samples: Array) -> Pulses:
     """The two edges of the band beat at the symbol rate, which the bandwidth gives roughly."""
     length = samples.shape[1]
     lagged = np.sum(samples[:, 1:] * samples[:, :-1].conj(), axis=1) / (length - 1)

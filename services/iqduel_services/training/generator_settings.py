@@ -37,7 +37,9 @@ class Opponent(NamedTuple):
 def turned(rng: Rng, stretches: Array, max_delay: float) -> Array:
     """Each at a timing and a carrier phase of its own. Their ends wrap round."""
     count, length = stretches.shape
-    turn = delay(length, max_delay * rng.random(count)) * phasor(rng.uniform(0, 7, (count, 1)))
+    turn = delay(length, rng.uniform(0, max_delay, (count,))) * phasor(
+        rng.uniform(0, 7, (count, 1))
+    )
     return fft.ifft(fft.fft(stretches) * turn)
 
 
