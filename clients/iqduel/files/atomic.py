@@ -1,12 +1,12 @@
 """Output that appears whole or not at all."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from iqduel.errors import InvalidInput
+from iqduel.scratch import Scratch
 
 
 def check_free(paths: Sequence[Path], *, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
@@ -27,7 +27,7 @@ def staged(
 ) -> Iterator[list[Path]]:
     """Gives a stand-in for each of `paths`, which share a folder, and moves them in on success."""
     check_free(paths, overwrite=overwrite, inputs=inputs)
-    with tempfile.TemporaryDirectory(dir=paths[0].parent, prefix=".iqduel-") as folder:
+    with Scratch(paths[0].parent, ".iqduel-") as folder:
         stand_ins = [Path(folder, path.name) for path in paths]
         yield stand_ins
         check_free(paths, overwrite=overwrite, inputs=inputs)
