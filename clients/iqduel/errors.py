@@ -47,3 +47,7 @@ class Overloaded(Unavailable):
 
 class DeadlineExceeded(Error):
     """A call ran out of time, or its caller left."""
+
+
+class FileWarning(UserWarning):
+    """A file has a fault, and was read as far as it could be."""

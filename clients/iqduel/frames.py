@@ -77,7 +77,9 @@ def as_frames(frames: Frames | ArrayLike) -> Frames:
 
 def join(parts: Iterable[Frames]) -> Frames:
     """One `Frames` from parts that state the same things about their frames."""
-    first, *_ = parts = list(parts)
+    first, *others = parts = list(parts)
+    if not others:
+        return first
 
     def column(name: str) -> Array | None:
         values = [getattr(part, name) for part in parts]

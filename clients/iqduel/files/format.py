@@ -12,7 +12,7 @@ import numpy as np
 from iqduel.errors import InvalidInput
 from iqduel.files.data_set import DataSet
 from iqduel.files.recording import Layout, Recording
-from iqduel.files.sample_types import SampleType
+from iqduel.files.sample_types import CF32, SampleType
 from iqduel.frames import Array
 
 _SAMPLES_AT_ONCE = 1 << 20
@@ -25,7 +25,10 @@ class Hints(NamedTuple):
 
     kind: str
     """The suffix, or the format that the user stated in its place: lower case, without a dot."""
-    class_names: Sequence[str] | None
+    class_names: Sequence[str] | None = None
+    part: str | None = None
+    frames_in: str | None = None
+    labels_from: int | None = None
 
 
 @dataclass
@@ -52,6 +55,10 @@ class RecordingWriter(ABC):
     @abstractmethod
     def sample_type(self, path: Path, own: SampleType) -> SampleType:
         """How samples that are now stored as `own` will be stored."""
+
+    def check(self, path: Path, source: Source) -> None:
+        """Raises `InvalidInput` unless what is written there will read back as it was."""
+        self.sample_type(path, CF32)
 
     def files(self, path: Path) -> list[Path]:
         """What writing to `path` creates."""

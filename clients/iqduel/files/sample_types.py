@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, from_iq, power, to_iq
+from iqduel.frames import Array, power, to_iq
 
 _DATATYPE = re.compile(r"([cr])(f32|f64|[iu]8|[iu]16|[iu]32)(_le|_be)?")
 
@@ -19,6 +19,8 @@ class SampleType:
     component: np.dtype[Any]
     zero: float = 0.0
     """The stored value that stands for 0."""
+    dropped: int = 0
+    """How many of a component's low bytes are not stored, as one is not in 24 bits."""
 
     @classmethod
     def named(cls, name: str) -> "SampleType":
@@ -37,29 +39,39 @@ class SampleType:
     @property
     def size(self) -> int:
         """Bytes in one complex sample."""
-        return 2 * self.component.itemsize
+        return 2 * (self.component.itemsize - self.dropped)
 
     @property
     def step(self) -> float:
         """The smallest change that an integer type can hold, and 0 for floats."""
-        return 0.0 if self.component.kind == "f" else 2.0 ** (1 - 8 * self.component.itemsize)
+        return 0.0 if self.component.kind == "f" else 2.0 ** (1 - 4 * self.size)
 
-    def decode(self, stored: bytes) -> Array:
+    def decode(self, stored: bytes | memoryview, out: Array | None = None) -> Array:
+        if self.dropped:  # Each component is read with the byte before it, which is shifted out.
+            shape, strides = (2 * len(stored) // self.size,), (self.size // 2,)
+            parts = np.ndarray(shape, self.component, bytes(self.dropped) + stored, 0, strides) >> 8
+        else:
+            parts = np.frombuffer(stored, self.component)
+        out = np.empty(len(parts) // 2, np.complex64) if out is None else out
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.frombuffer(stored, self.component).astype(np.float32)
-        if self.step:
+            (values := out.view(np.float32))[:] = parts
+        if self.zero:
             values -= np.float32(self.zero)
+        if self.step:
             values *= np.float32(self.step)
-        return from_iq(values.reshape(-1, 2))
+        return out
 
     def encode(self, samples: Array) -> bytes:
         """Integers are rounded, and clipped at full scale."""
         values = to_iq(samples)
         if self.step:
-            limits = np.iinfo(self.component)
+            limits, shift = np.iinfo(self.component), 8 * self.dropped
             values = np.rint(values.astype(np.float64) / self.step + self.zero)
-            values = values.clip(limits.min, limits.max)
-        return values.astype(self.component).tobytes()
+            values = values.clip(limits.min >> shift, limits.max >> shift)
+        values = values.astype(self.component, copy=False)
+        if self.dropped:
+            return values.view(np.uint8).reshape(-1, 4)[:, : -self.dropped].tobytes()
+        return values.tobytes()
 
     def as_stored(self, samples: Array) -> Array:
         return self.decode(self.encode(samples)).reshape(samples.shape)
@@ -79,4 +91,5 @@ class SampleType:
 
 
 CF32 = SampleType.named("cf32")
+CI24 = SampleType("ci24_le", np.dtype("<i4"), dropped=1)
 RTL_SDR = SampleType("cu8", np.dtype("u1"), zero=127.5)
