@@ -73,8 +73,8 @@ def test_wav_from_the_standard_library(tmp_path):
     assert_is_the_tone(frames := iqduel.read(path, 128))
     assert frames.sample_rate_hz == 48_000
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(iqduel.InvalidInput, match="truncated"):
-        iqduel.read(path, 128)
+    with pytest.warns(iqduel.FileWarning, match="states 1,024 bytes of samples, and it holds 924"):
+        assert iqduel.open_recording(path).sample_count == 231
 
 
 @pytest.mark.parametrize("extension", [suffix for suffix in BY_SUFFIX if BY_SUFFIX[suffix].write])
@@ -226,3 +226,11 @@ def test_no_frame_spans_two_captures(data):
         (100, 4),
         (700, 7),
     ]
+
+
+def test_an_open_ended_annotation_stops_with_its_capture(tmp_path):
+    notes = [{"core:sample_start": 64, "core:label": "A"}]
+    path = save_sigmf(
+        tmp_path, captures=[{"core:sample_start": x} for x in (0, 192)], annotations=notes
+    )
+    assert iqduel.read(path, 64).labels.tolist() == ["", "A", "A", ""]

@@ -9,7 +9,7 @@ from iqduel.files.atomic import check_free, staged
 from iqduel.files.findings import Row, write_csv
 from iqduel.files.format import Source
 from iqduel.files.frame_sink import sink_for
-from iqduel.files.sigmf_files import WRITTEN_SUFFIXES
+from iqduel.files.sigmf_writing import WRITTEN_SUFFIXES
 from iqduel.files.writing import files_of, holds_whole_frames
 
 
