@@ -2,11 +2,13 @@
 
 import signal
 import sys
+import warnings
 from importlib.metadata import entry_points
 
 import typer
 
-from iqduel.cli import demo, evaluate, load, models, process, simulate
+from iqduel.cli import demo, evaluate, info, load, models, process, simulate
+from iqduel.cli.printing import note
 from iqduel.errors import Error
 
 
@@ -20,6 +22,7 @@ def build() -> typer.Typer:
     own = (
         demo.demo,
         models.models,
+        info.info,
         simulate.simulate,
         process.classify,
         process.perturb,
@@ -35,6 +38,7 @@ def build() -> typer.Typer:
 def main() -> None:
     # As an exception, so that partial output is removed and a private stack is stopped.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    warnings.showwarning = lambda message, *_where: note(str(message))
     try:
         sys.exit(build()(sys.argv[1:] or ["--help"], prog_name="iqduel", standalone_mode=False))
     except typer.TyperException as error:

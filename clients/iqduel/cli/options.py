@@ -15,7 +15,7 @@ from iqduel.bursts.front_end import Overrides
 from iqduel.bursts.recorded import DEFAULT_MODEL
 from iqduel.errors import InvalidInput
 from iqduel.files.format import Source
-from iqduel.files.reading import open_file, read
+from iqduel.files.reading import FileOptions, open_file, read
 from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel, connect
 from iqduel.rpc.local import local
@@ -87,6 +87,16 @@ class Reading:
     class_names: ClassNames = None
     only_classes: Annotated[str | None, Option(help="Keep only these classes: A,B.")] = None
     only_snr_db: Annotated[str | None, Option(help="Keep only this SNR, or a range: 0:18.")] = None
+    centre_hz: Annotated[
+        float | None, Option("--centre-hz", "--center-hz", help="What a recording is tuned to.")
+    ] = None
+    part: Annotated[
+        str | None, Option(help="The array, group, recording or two columns to read, of several.")
+    ] = None
+    frames_in: Annotated[
+        str | None, Option(help="rows or columns, if a matrix does not show it.")
+    ] = None
+    labels_from: Annotated[int | None, Option(help="The first class's number: 0 or 1.")] = None
 
     def open(self, path: Path) -> Source:
         return open_file(path, **self._keywords())
@@ -104,6 +114,7 @@ class Reading:
             "class_names": split_names(self.class_names) or None,
             "classes": split_names(self.only_classes),
             "snr_db": snr_db or None,
+            **{name: getattr(self, name) for name in FileOptions.__annotations__},
         }
 
 

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
-from iqduel.files.format import Format, Hints, RecordingWriter
-from iqduel.files.recording import Layout, Recording, opener, whole_samples
+from iqduel.card import rates_differ
+from iqduel.errors import InvalidInput
+from iqduel.files.format import Format, Hints, RecordingWriter, Source
+from iqduel.files.names import facts_in
+from iqduel.files.recording import Layout, Recording, leftover_note, opener
 from iqduel.files.sample_types import RTL_SDR, SampleType
 
 # URH names count the bits of a whole sample, so its complex16s is 8 bits a component.
@@ -27,8 +30,9 @@ def raw_type(name: str) -> SampleType:
 
 def _open(path: Path, hints: Hints) -> Recording:
     sample_type = raw_type(hints.kind)
-    count = whole_samples(path, path.stat().st_size, sample_type)
-    return Recording((path,), Layout(sample_type, [(0, count)]), opener(path))
+    layout = Layout(sample_type, [(0, (size := path.stat().st_size) // sample_type.size)])
+    origins, notes = {"format": f"raw {sample_type.name}"}, leftover_note(size, sample_type)
+    return Recording((path,), layout, opener(path), origins=origins, notes=notes)
 
 
 class _Writer(RecordingWriter):
@@ -36,6 +40,14 @@ class _Writer(RecordingWriter):
         """A suffix that names no type, such as .iq, keeps that of the input."""
         named = raw_type(path.suffix) if path.suffix[1:].lower() in RAW_NAMES else own
         return own if own.name == named.name else named
+
+    def check(self, path: Path, source: Source) -> None:
+        named = facts_in(path.name).sample_rate_hz
+        if rates_differ(source.sample_rate_hz, named):
+            raise InvalidInput(
+                f"the name {path.name} states {named:g} S/s, and the samples have "
+                f"{source.sample_rate_hz:g}; it would be read back wrongly"
+            )
 
 
 RAW = Format(tuple(RAW_NAMES), _open, _Writer())

@@ -9,6 +9,8 @@ from iqduel.files import (
     pickles,
     raw,
     sigmf_files,
+    sound,
+    text,
     wav,
 )
 from iqduel.files.format import Format
@@ -16,13 +18,16 @@ from iqduel.files.format import Format
 FORMATS = (
     sigmf_files.PAIR,
     sigmf_files.ARCHIVE,
-    sigmf_files.COMPRESSED_ARCHIVE,
+    sigmf_files.ZIP,
+    sigmf_files.COLLECTION,
     numpy_files.NPZ,
     numpy_files.NPY,
     matlab.MAT,
     hdf5.HDF5,
     pickles.PICKLE,
     wav.WAV,
+    sound.SOUND,
+    text.TEXT,
     raw.RAW,
 )
 BY_SUFFIX: dict[str, Format] = {suffix: each for each in FORMATS for suffix in each.suffixes}

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from iqduel.errors import InvalidInput
 from iqduel.files.atomic import staged
+from iqduel.files.compressed import DECOMPRESSORS
 from iqduel.files.format import ArrayWriter, Copy, RecordingWriter, Source
 from iqduel.files.raw import RAW
 from iqduel.files.recording import Layout, Recording
@@ -51,7 +52,7 @@ def files_of(path: Path, source: Source) -> list[Path]:
     """What writing `source` to `path` creates. Raises if that is no format that can be written."""
     if isinstance(writer := _writer(path, source), ArrayWriter):
         return [path]
-    writer.sample_type(path, CF32)
+    writer.check(path, source)
     return writer.files(path)
 
 
@@ -78,6 +79,7 @@ def copy_of(recording: Recording, path: Path, *, overwrite: bool) -> Iterator[Co
     """Copies `recording` to `path`, which appears when the block ends without an error."""
     if isinstance(writer := _writer(path, recording), ArrayWriter):
         raise InvalidInput(f"{path} would hold separate frames, not a recording")
+    writer.check(path, recording)
     sample_type = writer.sample_type(path, recording.layout.sample_type)
     with (
         staged(writer.files(path), overwrite=overwrite, inputs=recording.paths) as stand_ins,
@@ -87,7 +89,8 @@ def copy_of(recording: Recording, path: Path, *, overwrite: bool) -> Iterator[Co
 
 
 def _writer(path: Path, source: Source | None) -> ArrayWriter | RecordingWriter:
-    suffix = suffix_of(path)
+    if (suffix := suffix_of(path)) in (name[1:] for name in DECOMPRESSORS):
+        raise InvalidInput(f"iqduel only reads .{suffix}; write {path.stem}, and compress that")
     chosen = BY_SUFFIX.get(suffix)
     if not chosen and isinstance(source, Recording) and suffix in map(suffix_of, source.paths[-1:]):
         chosen = RAW  # The user has stated what that suffix holds.

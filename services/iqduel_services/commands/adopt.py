@@ -6,20 +6,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from iqduel.cli import options as opt
-from iqduel.cli.options import Reading, split_names
+from iqduel.cli.options import Reading, expanded, split_names
 from iqduel.cli.printing import note, progress_bars, report
 from iqduel.errors import InvalidInput
+from iqduel.files.reading import all_frames
 from iqduel.frames import to_iq
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.commands.options import Name, SymbolSamples
 
 
+@expanded
 def adopt(
     name: Name,
     model_file: Annotated[
         Path, Argument(help="A classifier: .onnx, .keras, .h5, or a SavedModel's folder.")
     ],
     classes: Annotated[str, Option(help="Class names in the order of its outputs: A,B,C.")],
+    reading: Reading,
     scale: Annotated[
         str,
         Option(
@@ -33,13 +36,10 @@ def adopt(
     data: Annotated[
         Path | None, Option(help="Labelled frames, to check it and train a guard.")
     ] = None,
-    format: opt.Format = None,
-    class_names: opt.ClassNames = None,
     feature_layer: Annotated[
         str | None,
         Option(help="A layer, or an ONNX tensor. By default, what feeds its last layer."),
     ] = None,
-    sample_rate: opt.SampleRate = None,
     symbol_samples: SymbolSamples = None,
     guard_steps: Annotated[
         int | None, Option(min=0, help="By default as many as train takes. 0 trains no guard.")
@@ -53,7 +53,7 @@ def adopt(
         raise InvalidInput(
             "give --scale, or labelled frames in --data on which to try each scaling"
         )
-    labelled = Reading(format, sample_rate, class_names).open(data) if data else None
+    labelled = reading.open(data) if data else None
     load_tensorflow()
     from iqduel_services.models.importers.adoption import Adoption, open_source
     from iqduel_services.models.publishing import check_new_name, publish
@@ -68,8 +68,9 @@ def adopt(
         frame_length = labelled.frame_length
     adoption = Adoption(source, split_names(classes), input, frame_length, feature_layer)
     model, frames, warnings = adoption.model("none" if scale == "auto" else scale), None, []
-    if data:
-        frames = Reading(format, sample_rate, class_names).read(data, adoption.frame_length)
+    sample_rate = reading.sample_rate
+    if labelled:
+        frames = all_frames(labelled, adoption.frame_length)
         diagnosis = Diagnosis(adoption, frames := with_known_labels(frames, model.card))
         if scale == "auto":
             model = adoption.model(diagnosis.best_scale())

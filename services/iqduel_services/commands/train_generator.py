@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from iqduel.cli import options as opt
-from iqduel.cli.options import Reading, numbers
+from iqduel.cli.options import Reading, expanded, numbers
 from iqduel.cli.printing import note, progress_bars, report
 from iqduel.cli.summaries import hiding_facts
 from iqduel.files.reading import leading_samples
@@ -18,6 +18,7 @@ _MAX_SAMPLES = 1 << 23
 _HEARD_WELL = 0.9
 
 
+@expanded
 def train_generator(
     name: Annotated[str, Argument(help="The generator's name in the store.")],
     data: Annotated[
@@ -27,11 +28,10 @@ def train_generator(
         list[str], Option("--model", "-m", help="A listener to mislead. Repeat it for several.")
     ],
     label: Annotated[str, Option(help="The listeners' class for your waveform.")],
+    reading: Reading,
     max_link_loss_db: Annotated[
         float, Option(help="The most extra power that your own link may need.")
     ] = DEFAULT_MAX_LINK_LOSS_DB,
-    format: opt.Format = None,
-    sample_rate: opt.SampleRate = None,
     symbol_rate: Annotated[
         float | None, Option(min=0, help="Symbols a second. For PSK and QAM it is measured.")
     ] = None,
@@ -52,7 +52,7 @@ def train_generator(
     as_json: opt.Json = False,
 ) -> None:
     """Train a generator that hides your waveform in one pass. The same command resumes."""
-    source = Reading(format, sample_rate).open(data)
+    source = reading.open(data)
     samples = leading_samples(source, _MAX_SAMPLES)
     load_tensorflow()
     from iqduel_services.training import workflows
