@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -244,3 +245,20 @@ def test_the_demo(stack, store):
     rows = json.loads(subprocess.check_output([*IQDUEL, "demo", "--json", f"--store={store}"]))
     assert rows["clean"]["accuracy"] > 0.97 and rows["noise"]["accuracy"] > 0.97
     assert rows["attacked"]["accuracy"] < 0.2 < rows["attacked"]["guarded_accuracy"]
+
+
+def test_info_says_where_each_fact_came_from(cli, fixed):
+    iqduel.write("set.mat", fixed)
+    facts = cli("info", "set.mat", "--json").json
+    assert (facts["frames"], facts["classes"]["QPSK"], facts["snrs_db"]) == (96, 8, [14])
+    assert facts["origins"]["sample_rate_hz"] == "the array sample_rate_hz"
+    Path("g001_433.92M_250k.cu8").write_bytes(bytes(501))
+    printed = cli("info", "g001_433.92M_250k.cu8", "--sample-rate=1e6")
+    assert re.search(
+        r"sample rate hz +1,000,000 +the option.*\ncentre hz +433,920,000 +the name", printed.out
+    )
+
+
+def test_rejected_frames_read_back_from_a_npy_file(cli, fixed):
+    iqduel.write("x.npy", fixed.samples * (np.arange(96) > 1)[:, None])
+    assert cli("classify", "x.npy", "-m", "fixed-cnn", "--json").json["silent_frames"] == 2
