@@ -184,3 +184,13 @@ def test_grpcurl_works_through_reflection(stack, fixed):
     request = {"model_spec": {"name": MODEL}, "inputs": {"iq": tensor}}
     answer = ask("classifier", "tensorflow.serving.PredictionService/Predict", request)
     assert np.argmax(answer["outputs"]["logits"]["float_val"]) == 3
+
+
+def test_a_run_of_samples_is_cut_into_frames(duel, fixed):
+    run, expected = fixed.samples.ravel(), duel.screen(fixed, "fixed-cnn").verdicts
+    for blocks in (run, np.split(run, [5, 1000])):
+        found = [each.verdicts for each in duel.screen_stream(blocks, "fixed-cnn")]
+        assert np.array_equal(np.concatenate(found), expected)
+    with pytest.warns(UserWarning, match="last 44 samples"):
+        (sent,) = duel.perturb_stream(run[:300], "fixed-cnn", attack="fgsm")
+    assert sent.samples.shape == (2, 128)

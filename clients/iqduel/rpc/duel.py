@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from typing import Self, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from iqduel.errors import InvalidInput, NotFound, Unavailable
 from iqduel.frames import Array, Frames, as_frames
 from iqduel.model_names import split_model_name
 from iqduel.results import Classified, Generated, Perturbed, Screened
-from iqduel.rpc.chunks import Pacing, chunk_frames
+from iqduel.rpc.chunks import Pacing, as_blocks, as_frame_blocks, chunk_frames
 from iqduel.rpc.classifier import ClassifierClient
 from iqduel.rpc.connection import Connection, Tls, default_address
 from iqduel.rpc.frame_service import FrameServiceClient
@@ -227,9 +228,11 @@ class Duel:
         A generator takes blocks of any size, and answers each once it has the start of the next.
         """
         if generator or not model:
-            return self.generation(generator, model, **options).blocks(blocks, strict)
+            return self.generation(generator, model, **options).blocks(as_blocks(blocks), strict)
         request = PerturbRequest(model=model, settings=to_settings(options))
-        answers = self._perturbation.stream(request, map(_checked, blocks), strict)
+        answers = self._perturbation.stream(
+            request, self._cut(blocks, model, "perturbation"), strict
+        )
         return (to_perturbed(*answer) for answer in answers)
 
     def screen_stream(
@@ -242,8 +245,12 @@ class Duel:
     ) -> Iterator[Screened]:
         """Answers each block of up to 1,024 frames, in order, as soon as it is ready."""
         request = screen_request(model, options)
-        answers = self._guard.stream(request, map(_checked, blocks), strict)
+        answers = self._guard.stream(request, self._cut(blocks, model, "guard"), strict)
         return (to_screened(*answer) for answer in answers)
+
+    def _cut(self, blocks: Iterable[FramesLike], model: str, service: str) -> Iterator[Frames]:
+        frame_length = cache(lambda: self.listed_card(model, service).frame_length)
+        return map(_checked, as_frame_blocks(as_blocks(blocks), frame_length))
 
 
 def _checked(given: FramesLike) -> Frames:
