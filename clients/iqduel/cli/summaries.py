@@ -1,7 +1,6 @@
 """Prints what a pipeline returned."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from iqduel.bursts.judge import Burst
 from iqduel.cli.printing import fact_lines, note, print_json, print_line, print_table, report
-from iqduel.frames import Array
 from iqduel.link.cost import LinkCost
 from iqduel.link.listener import Heard
 from iqduel.pipeline import (
@@ -37,27 +35,27 @@ def print_summary(found: FrameReport | BurstReport | GenerateReport, as_json: bo
         report(_generated(found), as_json)
         return
     facts: dict[str, Any] = {
-        "frames": len(found.labels),
+        "frames": len(found.findings),
         "silent_frames": found.silent_frames or None,
         "leftover_samples": found.leftover_samples or None,
         "accuracy": found.accuracy,
-        "label_counts": _counts(found.labels),
+        "label_counts": found.findings.counts("label"),
     }
-    details = {"labels": found.labels}
+    details = ["labels"]
     match found:
         case ClassifyReport():
-            details["confidences"] = found.confidences
+            details += ["confidences"]
         case PerturbReport():
             facts["success_rate"] = found.success_rate
             tried = found.success_rate is not None
             facts["max_psr_db"] = round(float(np.nanmax(found.psr_db)), 2) if tried else None
             facts |= _link(found.link_cost)
-            details |= {"succeeded": found.succeeded, "psr_db": found.psr_db}
+            details += ["succeeded", "psr_db"]
         case ScreenReport():
-            facts["verdict_counts"] = _counts(found.verdicts)
-            facts["origin_counts"] = _counts(found.origins)
-            details |= {"verdicts": found.verdicts, "origins": found.origins}
-    report(facts, as_json, details)
+            facts["verdict_counts"] = found.findings.counts("verdict")
+            facts["origin_counts"] = found.findings.counts("origin")
+            details += ["verdicts", "origins"]
+    report(facts, as_json, {name: getattr(found, name) for name in details if as_json})
 
 
 def note_pipe(passed: PipeReport | GenerateReport) -> None:
@@ -116,7 +114,3 @@ def _link(cost: LinkCost | None) -> dict[str, Any]:
     facts = {name: round(value, 3) for name, value in vars(cost).items()}
     loss_db, share = facts.pop("loss_db"), facts.pop("estimated_share")
     return {"link_loss_db": loss_db, "link_loss_estimated_share": share or None, **facts}
-
-
-def _counts(names: Array) -> dict[str, int]:
-    return dict(Counter(filter(None, names)).most_common())

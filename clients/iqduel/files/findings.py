@@ -1,8 +1,8 @@
 """Results for stretches of a recording, as CSV or SigMF annotations."""
 
 import csv
-import sys
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import itemgetter
@@ -20,21 +20,49 @@ Row = dict[str, Any]
 
 
 class FindingsTable:
-    """Columns that grow a block at a time, at a few bytes a frame."""
+    """Columns that grow a block of frames at a time, at a few bytes a frame."""
 
     def __init__(self) -> None:
+        self._starts: list[range] = []
         self._blocks: list[dict[str, Array]] = []
+        self._codes: dict[str, dict[str, int]] = {}
+        """For each column of text, the number that stands for each of its values."""
 
-    def add(self, **columns: Array) -> None:
-        self._blocks.append({name: _compact(column) for name, column in columns.items()})
+    def add(self, starts: range, **columns: Array) -> None:
+        self._starts.append(starts)
+        self._blocks.append({name: self._coded(name, column) for name, column in columns.items()})
+
+    def __len__(self) -> int:
+        return sum(map(len, self._starts))
 
     def __getitem__(self, name: str) -> Array:
-        return np.concatenate([block[name] for block in self._blocks])
+        if name == "sample_start":
+            return np.concatenate([np.arange(x.start, x.stop, x.step) for x in self._starts])
+        return self._plain(name, np.concatenate([block[name] for block in self._blocks]))
+
+    def counts(self, name: str) -> dict[str, int]:
+        """Of each value in a column of text but the empty one, the commonest first."""
+        codes = self._codes[name]
+        totals = sum(np.bincount(block[name], minlength=len(codes)) for block in self._blocks)
+        counted = Counter(dict(zip(codes, np.asarray(totals).tolist(), strict=True)))
+        return {text: count for text, count in counted.most_common() if text}
 
     def __iter__(self) -> Iterator[Row]:
-        for block in self._blocks:
-            for values in zip(*(column.tolist() for column in block.values()), strict=True):
-                yield dict(zip(block, values, strict=True))
+        for starts, block in zip(self._starts, self._blocks, strict=True):
+            columns = (self._plain(name, column).tolist() for name, column in block.items())
+            for start, *values in zip(starts, *columns, strict=True):
+                place = {"sample_start": start, "sample_count": starts.step}
+                yield place | dict(zip(block, values, strict=True))
+
+    def _coded(self, name: str, column: Array) -> Array:
+        if column.dtype.kind != "U":
+            return column
+        codes, (texts, inverse) = self._codes.setdefault(name, {}), np.unique(column, False, True)
+        own = [codes.setdefault(text, len(codes)) for text in texts.tolist()]
+        return np.array(own, np.min_scalar_type(len(codes)))[inverse]
+
+    def _plain(self, name: str, column: Array) -> Array:
+        return np.array([*self._codes[name]], object)[column] if name in self._codes else column
 
 
 def write_csv(path: Path, headings: Iterable[str], rows: Iterable[Row]) -> None:
@@ -118,12 +146,6 @@ def _annotation(row: Row) -> Row:
 def _caption(row: Row) -> str:
     verdict = row.get("verdict", "")
     return f"{row.get('label', '')} {'' if verdict == 'clean' else verdict}".strip()
-
-
-def _compact(column: Array) -> Array:
-    if column.dtype.kind == "U":
-        return np.array([sys.intern(text) for text in column.tolist()], object)
-    return column
 
 
 def _cell(value: Any) -> Any:

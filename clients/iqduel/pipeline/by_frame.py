@@ -33,6 +33,7 @@ class _Pass:
 
     def __init__(self, source: Source, card: Card, progress: Progress) -> None:
         card.check_sample_rate(source.sample_rate_hz)
+        source = source.fitted(card.frame_length)
         self.source, self.card, self._progress = source, card, progress
         self.findings = FindingsTable()
         self.frames = source.frame_count(card.frame_length)
@@ -74,22 +75,17 @@ class _Pass:
 
     def record(self, start: int, frames: Frames, label: Array, **columns: Array) -> None:
         length = self.card.frame_length
-        starts = start + length * np.arange(len(frames))
         self.findings.add(
-            sample_start=starts,
-            sample_count=np.broadcast_to(length, len(frames)),
-            label=label,
-            **columns,
+            range(start, start + length * len(frames), length), label=label, **columns
         )
         if frames.labels is not None:
             self._labelled += int(np.sum(frames.labels != ""))
             self._right += int(np.sum((self.card.spell(frames.labels) == label) & (label != "")))
 
-    def summary(self) -> tuple[Array, Array, int, int, float | None]:
+    def summary(self) -> tuple[FindingsTable, int, int, float | None]:
         """The fields of a `FrameReport`."""
         accuracy = self._right / self._labelled if self._labelled else None
-        starts, labels = self.findings["sample_start"], self.findings["label"]
-        return starts, labels, self._silent, self.leftover_samples, accuracy
+        return self.findings, self._silent, self.leftover_samples, accuracy
 
 
 def classify(
@@ -103,8 +99,10 @@ def classify(
     for start, frames, _, result in job.run(serve, 1 << 20):
         job.record(start, frames, result.labels, confidence=result.probabilities.max(axis=1))
     headings = "sample_start", "sample_count", "label", "confidence"
-    outputs.write_findings(source, headings, job.findings, frame_annotations(job.findings, source))
-    return ClassifyReport(*job.summary(), job.findings["confidence"])
+    outputs.write_findings(
+        job.source, headings, job.findings, frame_annotations(job.findings, source)
+    )
+    return ClassifyReport(*job.summary())
 
 
 def perturb(
@@ -117,7 +115,7 @@ def perturb(
     options: AttackOptions,
 ) -> PerturbReport:
     job, total = _Pass(source, duel.listed_card(model, "perturbation"), progress), CostTotal()
-    with sink_for(source, path, overwrite=overwrite) as output:
+    with sink_for(job.source, path, overwrite=overwrite) as output:
         stored_as = output.sample_type
         options = within_full_scale(options, stored_as)
         for start, frames, silent, result in job.run(
@@ -141,8 +139,7 @@ def perturb(
                 psr_db=psr,
             )
     dropped = job.leftover_samples if output.copy is None else 0
-    outcomes = job.findings["psr_db"], job.findings["succeeded"]
-    return PerturbReport(*job.summary(), *outcomes, dropped, link_cost=total.cost)
+    return PerturbReport(*job.summary(), dropped, link_cost=total.cost)
 
 
 def screen(
@@ -150,7 +147,7 @@ def screen(
     options: ScreenOptions,
 ) -> ScreenReport:  # fmt: skip
     job, path = _Pass(source, duel.card(model), progress), outputs.samples
-    sink = sink_for(source, Path(path), overwrite=outputs.overwrite) if path else nullcontext()
+    sink = sink_for(job.source, Path(path), overwrite=outputs.overwrite) if path else nullcontext()
     with sink as output:
         for start, frames, silent, result in job.run(
             lambda blocks: duel.screen_stream(blocks, model, strict=False, **options), 1 << 17
@@ -163,8 +160,8 @@ def screen(
             output.annotate(frame_annotations(with_gaps(job.findings, job.sample_count), source))
         headings = "sample_start", "sample_count", "label", "verdict", "origin"
         rows, notes = (with_gaps(job.findings, job.sample_count) for _ in range(2))
-        outputs.write_findings(source, headings, rows, frame_annotations(notes, source))
-    return ScreenReport(*job.summary(), job.findings["verdict"], job.findings["origin"])
+        outputs.write_findings(job.source, headings, rows, frame_annotations(notes, source))
+    return ScreenReport(*job.summary())
 
 
 def _outcome(

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from iqduel.bursts.judge import Burst
+from iqduel.files.findings import FindingsTable
 from iqduel.frames import Array
 from iqduel.link.listener import Heard
 from iqduel.results import Sent
@@ -20,28 +22,44 @@ def quietly(_done: int, _total: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class FrameReport:
-    sample_starts: Array
-    labels: Array
-    """The model's, and `""` where it gave none."""
+    """Its arrays are made when first asked for, since a file may have millions of frames."""
+
+    findings: FindingsTable
     silent_frames: int
     leftover_samples: int
     """Those that make no whole frame."""
     accuracy: float | None
     """Over the frames that the file labels. None if it labels none."""
 
+    @cached_property
+    def sample_starts(self) -> Array:
+        return self.findings["sample_start"]
 
-@dataclass(frozen=True, eq=False)
+    @cached_property
+    def labels(self) -> Array:
+        """The model's, and `""` where it gave none."""
+        return self.findings["label"]
+
+
 class ClassifyReport(FrameReport):
-    confidences: Array
+    @cached_property
+    def confidences(self) -> Array:
+        return self.findings["confidence"]
 
 
 @dataclass(frozen=True, eq=False)
 class PerturbReport(FrameReport, Sent):
-    psr_db: Array
-    """Of the samples as they were stored. NaN for a silent frame."""
-    succeeded: Array
     dropped_samples: int
     """Leftover samples that an output of whole frames has no room for."""
+
+    @cached_property
+    def psr_db(self) -> Array:
+        """Of the samples as they were stored. NaN for a silent frame."""
+        return self.findings["psr_db"]
+
+    @cached_property
+    def succeeded(self) -> Array:
+        return self.findings["succeeded"]
 
     @property
     def success_rate(self) -> float | None:
@@ -56,11 +74,15 @@ class GenerateReport(Sent):
     """How often the generator's listeners still named the modulation, on its held-out samples."""
 
 
-@dataclass(frozen=True, eq=False)
 class ScreenReport(FrameReport):
-    verdicts: Array
-    """`unscreened` for a silent frame."""
-    origins: Array
+    @cached_property
+    def verdicts(self) -> Array:
+        """`unscreened` for a silent frame."""
+        return self.findings["verdict"]
+
+    @cached_property
+    def origins(self) -> Array:
+        return self.findings["origin"]
 
 
 @dataclass(frozen=True, eq=False)
