@@ -152,6 +152,10 @@ def test_damaged_files_give_only_results_and_our_errors(seeds, tmp_path):
     assert 0.1 < np.mean(outcomes) < 0.9
 
 
+def test_an_archive_with_an_absurd_size_or_name_is_refused(seeds, tmp_path):
+    assert not any(check_damaged(seeds, seed, tmp_path) for seed in (18460, 80074))
+
+
 def test_a_killed_process_leaves_no_folder_past_the_next_run(tmp_path):
     program = "import os, pathlib, iqduel.scratch as s; x = s.Scratch(pathlib.Path()); os._exit(1)"
     kept = Scratch(tmp_path)

@@ -96,6 +96,8 @@ def _unpacking(path: Path) -> Iterator[None]:
         zlib.error,
         EOFError,
         NotImplementedError,
+        OverflowError,
+        UnicodeDecodeError,
     ) as error:
         raise InvalidInput(f"{path} is truncated, or not a SigMF archive: {error}") from None
 
