@@ -37,7 +37,7 @@ def run_command(store: Path | None, *words: str) -> None:
 
 def train_strangers(store: Path | None) -> None:
     """Listeners that no generator has seen. They learn from frames that are off tune."""
-    strangers = {
+    strangers: dict[tuple[str, int, int], list[tuple[str, ...]]] = {
         ("fixed", 60_000, 2000): [
             ("train", "stranger-resnet", "--architecture=resnet", "--guard-steps=0", "--epochs=20"),
             ("harden", "fixed-cnn", "--as=fixed-hardened", "--steps=3000"),
