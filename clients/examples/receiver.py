@@ -11,10 +11,10 @@ import iqduel
 
 
 def main(path: str) -> None:
-    heard = iqduel.Channel(snr_db=10).apply(iqduel.read(path, frame_length=2000))
+    heard = iqduel.Channel(snr_db=15).apply(iqduel.read(path, frame_length=128))
     with iqduel.connect() as duel:
-        unguarded = duel.classify(heard, model="hop-cldnn")
-        screened = duel.screen(heard, model="hop-cldnn")
+        unguarded = duel.classify(heard, model="fixed-cnn")
+        screened = duel.screen(heard, model="fixed-cnn")
     print(f"accuracy without the guard: {np.mean(unguarded.labels == heard.labels):.0%}")
     print(f"flagged: {screened.flagged.mean():.0%}")
     print(f"accuracy with the guard: {np.mean(screened.labels == heard.labels):.0%}")

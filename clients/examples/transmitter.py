@@ -1,4 +1,4 @@
-"""A transmitter that hides its modulation from a listener, and measures what that costs its link.
+"""A transmitter that hides its modulation from a listener, and says what that costs its link.
 
 With the services running: python transmitter.py sent.sigmf-meta
 """
@@ -9,14 +9,12 @@ import iqduel
 
 
 def main(path: str) -> None:
-    link = iqduel.QpskLink.simulate(count=40, seed=1)
+    clean = iqduel.simulate("fixed", 400, snr_db=None, classes=["QPSK"], baseband=True, seed=1)
     with iqduel.connect() as duel:
-        sent = duel.perturb(
-            link.frames, model="hop-cldnn", psr_db=-7, over_the_air=True, band_hz=(-17e3, 17e3)
-        )
+        sent = duel.perturb(clean, generator="fixed-qpsk")
     iqduel.write(path, sent.frames)
-    print(f"wrote {len(sent.frames)} QPSK frames at PSR {sent.psr_db.max():.1f} dB to {path}")
-    print(f"our own link needs {link.loss_db(sent.samples):.1f} dB more power for BER 0.001")
+    print(f"wrote {len(sent.frames)} QPSK frames to {path}")
+    print(f"our own link needs {sent.link_loss_db:.1f} dB more power for BER 0.001")
 
 
 if __name__ == "__main__":

@@ -237,7 +237,7 @@ def test_the_examples(stack, tmp_path):
             command, cwd=tmp_path, env=os.environ | stack.environment, text=True
         )
 
-    assert "40 QPSK frames at PSR -7.0 dB" in run("transmitter.py")
+    assert 0.5 < float(run("transmitter.py").split(" dB")[0].split()[-1]) <= 1
     assert int(run("receiver.py").split("%")[0].split()[-1]) < 30
 
 
