@@ -71,6 +71,27 @@ def test_long_calls_are_refused_first_and_do_not_starve_a_short_one():
     assert 0 < len(refused) < 12 and all(isinstance(error, iqduel.Overloaded) for error in refused)
 
 
+def test_a_call_of_middling_cost_waits_for_few_turns_of_many_long_ones():
+    async def scenario(queue):
+        turns = []
+
+        def long_work(_items, _deadline):
+            while True:
+                turns.append(time.sleep(0.021))
+                yield
+
+        long = [
+            asyncio.ensure_future(queue.run(Work(n, long_work, 4, 1e9), [0])) for n in range(12)
+        ]
+        await asyncio.sleep(0.01)
+        assert any(call.done() and call.exception() for call in long)
+        before = len(turns)
+        return await queue.run(doubling([], cost=1000), [21]), len(turns) - before
+
+    answer, turns = on_a_queue(scenario)
+    assert answer == [42] and turns < 6
+
+
 def test_a_cancelled_call_stops_computing():
     steps = []
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import bisect
 import math
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -24,6 +25,8 @@ Result = TypeVar("Result")
 CAPACITY_PER_WORKER = 6_000
 """In forward passes of one frame: about half a second for a bundled model."""
 _MIN_CALL_COST = 16
+_SIZE_EDGES = (250, 2_000, 16_000)
+"""In the same units. Calls of each size have their own room in the queue, and their own turns."""
 _MIN_LANE_COST = 32
 _CROWD = 4
 _HOLD_S = 0.008
@@ -46,6 +49,7 @@ class _Call:
     work: Work[Any, Any]
     items: Sequence[Any]
     deadline: float
+    size: int
     share: int
     """The most items that one batch takes from this call."""
     results: dict[int, Any] = field(default_factory=dict)
@@ -64,9 +68,13 @@ class _Batch:
     calls: set[_Call]
     steps: Stepwise[Sequence[Any]]
 
+    @property
+    def size(self) -> int:
+        return self.owner.size
+
 
 class WorkQueue:
-    """Calls take turns on a few threads, so a long one cannot starve a short one.
+    """Calls take turns on a few threads, and long ones can neither shut out nor starve short ones.
 
     Only in a crowd are small calls held a moment, to fill a batch. A lone caller never waits.
     Work whose callers have all gone is dropped at its next yield.
@@ -76,15 +84,18 @@ class WorkQueue:
         self._service = service
         self._batching = batching
         self._capacity = CAPACITY_PER_WORKER * workers
-        self._admitted = self._open_calls = 0
+        self._admitted = dict.fromkeys(range(len(_SIZE_EDGES) + 1), 0)
+        self._open_calls = 0
         self._held: list[_Call] = []
-        self._turns: deque[_Call | _Batch] = deque()
+        self._turns: dict[int, deque[_Call | _Batch]] = defaultdict(deque)
         self._changed = threading.Condition()
         self._closed = False
         self._threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(workers)]
         for thread in self._threads:
             thread.start()
-        metrics.QUEUE_FILL.labels(service).set_function(lambda: self._admitted / self._capacity)
+        metrics.QUEUE_FILL.labels(service).set_function(
+            lambda: max(self._admitted.values()) / self._capacity
+        )
         metrics.QUEUE_CALLS.labels(service).set_function(lambda: self._open_calls)
 
     async def run(
@@ -93,20 +104,21 @@ class WorkQueue:
         """One result for each item, in order. Raises `Overloaded` at once if there is no room."""
         if not items:
             return []
-        # No one call fills the queue, and large ones are refused first, so small ones still fit.
-        cost = int(min(_MIN_CALL_COST + work.item_cost * len(items), self._capacity / 10))
-        if self._admitted + 2 * cost > self._capacity:
+        estimate = _MIN_CALL_COST + work.item_cost * len(items)
+        size, cost = bisect.bisect(_SIZE_EDGES, estimate), int(min(estimate, self._capacity / 10))
+        if self._admitted[size] + 2 * cost > self._capacity:
             raise Overloaded(f"the {self._service} service is overloaded; try again shortly")
         # A call with the threads to itself is spread over them.
-        lanes = 1 if self._admitted and len(items) <= work.batch_items else len(self._threads)
+        lanes = 1 if self._open_calls and len(items) <= work.batch_items else len(self._threads)
         lanes = max(1, min(lanes, int(work.item_cost * len(items) / _MIN_LANE_COST), len(items)))
         call = _Call(
             work,
             items,
             deadline,
+            size,
             share=math.ceil(len(items) / lanes) if lanes > 1 else work.batch_items,
         )
-        self._admitted += cost
+        self._admitted[size] += cost
         self._open_calls += 1
         try:
             if self._batching and self._open_calls > _CROWD and len(items) < work.batch_items / 4:
@@ -116,7 +128,7 @@ class WorkQueue:
             return await asyncio.wrap_future(call.future)
         finally:
             self._open_calls -= 1
-            self._admitted -= cost
+            self._admitted[size] -= cost
 
     def close(self) -> None:
         with self._changed:
@@ -136,7 +148,8 @@ class WorkQueue:
 
     def _enqueue(self, *turns: _Call | _Batch) -> None:
         with self._changed:
-            self._turns.extend(turns)
+            for turn in turns:
+                self._turns[turn.size].append(turn)
             self._changed.notify(len(turns))
 
     def _serve(self) -> None:
@@ -159,17 +172,25 @@ class WorkQueue:
             while not self._closed:
                 if not self._turns:
                     self._changed.wait()
-                elif isinstance(turn := self._turns.popleft(), _Batch):
+                elif isinstance(turn := self._next_turn(), _Batch):
                     return turn
                 elif turn.waiting:
                     return self._gather(turn)
                 turn = None
         return None
 
+    def _next_turn(self) -> _Call | _Batch:
+        """Each size takes one in rotation, however many calls it has."""
+        size = next(iter(self._turns))
+        turn = (line := self._turns.pop(size)).popleft()
+        if line:
+            self._turns[size] = line
+        return turn
+
     def _gather(self, owner: _Call) -> _Batch:
-        work = owner.work
+        work, others = owner.work, self._turns.get(owner.size, ()) if self._batching else ()
         members: list[tuple[_Call, int]] = []
-        for call in dict.fromkeys((owner, *self._turns)) if self._batching else (owner,):
+        for call in dict.fromkeys((owner, *others)):
             if isinstance(call, _Call) and call.waiting and call.work.key == work.key:
                 end = min(
                     len(call.items), call.taken + min(call.share, work.batch_items - len(members))
