@@ -31,6 +31,9 @@ def test_the_65th_stream_is_refused_until_one_closes(duel, fixed):
         with pytest.raises(grpc.RpcError, match="64 open streams") as refusal:
             open_stream(duel, fixed, cleanup)
         assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
+        with pytest.raises(iqduel.Unavailable, match="64 open streams") as told:
+            list(duel.screen_stream([fixed[:1]], MODEL))
+        assert not isinstance(told.value, iqduel.Overloaded)  # That is waited out for minutes.
         assert len(duel.screen(fixed[:1], MODEL).labels) == 1
         streams[0].cancel()
         assert len(list(duel.screen_stream([fixed[:1]], MODEL))) == 1

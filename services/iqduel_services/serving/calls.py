@@ -88,8 +88,11 @@ class Calls:
                 pending.put_nowait(None)
 
         async with self.answering(method, context):
-            if self._streams >= MAX_STREAMS:
-                raise errors.Overloaded(f"the limit of {MAX_STREAMS} open streams is reached", 1)
+            if self._streams >= MAX_STREAMS:  # They may stay open for hours, so waiting is no use.
+                raise errors.Unavailable(
+                    f"the {self._service} service has {MAX_STREAMS} open streams, which is its "
+                    "limit; close some, or add a replica"
+                )
             self._streams += 1
             reader = asyncio.create_task(read())
             try:
