@@ -6,6 +6,8 @@ from grpc import StatusCode
 from iqduel import errors
 
 _RETRY_AFTER = "retry-after-ms"
+_REAL_SERVERS_OVERLOAD = ("batch scheduling queue", "Server Threadpool Exhausted")
+"""TensorFlow Serving tells its overload from an outage, or from too large a call, only in words."""
 _CODES: dict[type, StatusCode] = {
     errors.InvalidInput: StatusCode.INVALID_ARGUMENT,
     errors.WrongSignature: StatusCode.FAILED_PRECONDITION,
@@ -39,6 +41,9 @@ def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error
     trailers = {item.key: item.value for item in failure.trailing_metadata() or ()}
     if wait_ms := int(trailers.get(_RETRY_AFTER, 0)):
         return errors.Overloaded(details, wait_ms / 1000)
+    is_refusal = code in (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED)
+    if is_refusal and any(words in details for words in _REAL_SERVERS_OVERLOAD):
+        return errors.Overloaded(f"the {service} service is overloaded; try again shortly")
     # Without the trailer, UNAVAILABLE comes from gRPC itself. CANCELLED is a server that stopped.
     if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED) and _RETRY_AFTER not in trailers:
         cause = details.rpartition("last error: ")[2]
