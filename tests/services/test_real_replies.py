@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from iqduel.rpc import connection
+import iqduel
+from iqduel.rpc import connection, predict
 from iqduel.rpc.predict import PREDICT
 from support import Served
 
@@ -58,3 +59,18 @@ def test_overload_is_waited_out(stand_in, client, duel, fixed, monkeypatch, call
     stand_in.refusals.extend([REPLIES[reply]] * 3)
     labels = getattr(client, call)(fixed, MODEL).labels
     assert not stand_in.refusals and (labels == getattr(duel, call)(fixed, MODEL).labels).all()
+
+
+@pytest.mark.parametrize("call", ["screen", "classify"])
+def test_a_model_is_waited_for_until_the_next_poll(stand_in, client, hop, call):
+    stand_in.refusals.extend([(Code.NOT_FOUND, "Servable not found for request: Latest(x)")] * 4)
+    assert (getattr(client, call)(hop[:4], "hop-cldnn").labels == hop.labels[:4]).all()
+    assert not stand_in.refusals
+
+
+def test_a_model_that_never_comes_is_not_found(stand_in, client, hop, monkeypatch):
+    monkeypatch.setattr(predict, "_LOADING_S", 0.3)
+    stand_in.refusals.extend([(Code.NOT_FOUND, "Servable not found for request: Latest(x)")] * 9)
+    with pytest.raises(iqduel.NotFound, match="no model named 'x'"):
+        client.classify(hop, "x")
+    stand_in.refusals.clear()

@@ -14,7 +14,7 @@ from iqduel.model_names import split_model_name
 from iqduel.results import Classified
 from iqduel.rpc.chunks import Pacing, chunk_frames, raise_first
 from iqduel.rpc.connection import Connection, Patience, retrying
-from iqduel.rpc.predict import MAX_ROWS, PredictClient
+from iqduel.rpc.predict import MAX_ROWS, PredictClient, once_loaded
 
 _CARD_LIFE_S = 1.0
 
@@ -32,7 +32,8 @@ class ClassifierClient:
 
     def describe(self, model: str) -> Described:
         ask = partial(self._predict.card, *split_model_name(model))
-        found = Described(*retrying(ask, self._pacing.timeout_s), time.monotonic() + _CARD_LIFE_S)
+        version, card = once_loaded(partial(retrying, ask, self._pacing.timeout_s))
+        found = Described(version, card, time.monotonic() + _CARD_LIFE_S)
         self._described[model] = found
         return found
 

@@ -1,5 +1,9 @@
 """A client of TensorFlow Serving's Predict that does not import TensorFlow."""
 
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from iqduel.card import Card
@@ -12,6 +16,25 @@ from iqduel.v1.serving_pb2 import ModelSpec, PredictRequest, PredictResponse, Te
 PREDICT = "/tensorflow.serving.PredictionService/Predict"
 MAX_ROWS = 256
 _DT_FLOAT = 1
+_LOADING_S = 6.0
+"""TensorFlow Serving polls the store every two seconds, and then has to load what is new."""
+
+T = TypeVar("T")
+
+
+class NotLoaded(NotFound):
+    """From TensorFlow Serving, which cannot tell a new model from one that does not exist."""
+
+
+def once_loaded(attempt: Callable[[], T]) -> T:
+    deadline = time.monotonic() + _LOADING_S
+    while True:
+        try:
+            return attempt()
+        except NotLoaded:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
 
 
 class PredictClient:
@@ -50,11 +73,13 @@ class PredictClient:
         try:
             return self._connection.call(self._predict, request, timeout_s)
         except NotFound as error:
+            if "Servable not found" not in str(error):  # The real server says no more.
+                raise
             name, number = request.model_spec.name, request.model_spec.version.value
-            if number and "Servable not found" in str(error):  # The real server says no more.
-                hint = f"if the store has it, {how_to_serve(name, number)}"
-                raise NotFound(f"{name}@{number} is not being served; {hint}") from None
-            raise
+            if not number:
+                raise NotLoaded(f"the classifier serves no model named {name!r}") from None
+            hint = f"if the store has it, {how_to_serve(name, number)}"
+            raise NotLoaded(f"{name}@{number} is not being served; {hint}") from None
 
 
 def logits_request(model: str, version: int | None, iq: Array) -> PredictRequest:

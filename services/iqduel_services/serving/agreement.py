@@ -3,9 +3,10 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from iqduel.errors import NotFound
-from iqduel.rpc.predict import PredictClient
+from iqduel.rpc.predict import NotLoaded, PredictClient, once_loaded
 from iqduel_services.models.store import Store
 from iqduel_services.models.version import Version
 
@@ -39,21 +40,24 @@ class Agreement:
             question = self._questions[model] = _Question(candidates)
         due = not question.answer or time.monotonic() > question.asked_at + _RECHECK_S
         if question.asking is None or (question.asking.done() and due):
-            question.asking = asyncio.ensure_future(asyncio.to_thread(self._ask, candidates))
+            ask = partial(self._ask, candidates)
+            question.asking = asyncio.ensure_future(asyncio.to_thread(once_loaded, ask))
             question.asking.add_done_callback(question.record)
             question.asked_at = time.monotonic()
         return question.answer or await asyncio.shield(question.asking)
 
     def _ask(self, candidates: list[Version]) -> Version:
+        refusal = NotFound
         for version in candidates:
             try:
                 _, card = self._classifier.card(version.name, version.number, _CARD_TIMEOUT_S)
-            except NotFound:
+            except NotFound as error:
+                refusal = NotLoaded if isinstance(error, NotLoaded) else refusal
                 continue
             # Two stores can give one name and number to different models.
             if card == version.card:
                 return version
-        raise NotFound(
+        raise refusal(
             f"the classifier does not serve the {' or '.join(map(str, candidates))} "
             "that the guard has; give both the same store"
         )
