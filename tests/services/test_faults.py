@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -116,7 +117,17 @@ def test_a_repeatable_client_keeps_its_private_stack_until_it_closes(stack, stor
         late.classify(fixed, MODEL)
 
 
-def test_a_private_stack_dies_with_its_owner(stack, store):
+def test_a_private_stack_that_cannot_start_names_its_log(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(iqduel.Unavailable, match="did not start") as failure:
+        iqduel.local(tmp_path / "file")
+    log = Path(str(failure.value).rpartition("their log is ")[2][:-1])
+    assert str(tmp_path) in log.read_text() and log.stat().st_mode & 0o777 == 0o600
+    log.unlink()
+
+
+def test_a_private_stack_is_its_owners_alone_and_dies_with_it(stack, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     code = f"import iqduel; d = iqduel.local({str(store)!r}); print(d.addresses['guard']); input()"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -124,13 +135,10 @@ def test_a_private_stack_dies_with_its_owner(stack, store):
         address = owner.stdout.readline().strip()
         with grpc.insecure_channel(address) as channel:
             grpc.channel_ready_future(channel).result(10)
+        folder = Path(address.removeprefix("unix:")).parent
+        assert folder.stat().st_mode & 0o777 == 0o700 and list(tmp_path.glob("*.log"))
         owner.kill()
-
-    def refused():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2])))
-
-    assert eventually(refused, 20)
+    assert eventually(lambda: not folder.exists() and not list(tmp_path.glob("*.log")), 20)
 
 
 def test_a_private_stack_stops_without_a_word(stack, store):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from iqduel.errors import InvalidInput
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.cpu import keep_freed_memory
+from iqduel_services.serving.logs import kept_only_on_failure
 from iqduel_services.serving.server import Exposure
 
 
@@ -50,14 +52,14 @@ def serve(
     batching: Annotated[
         bool, Option(envvar="IQDUEL_BATCHING", help="Join callers' frames.")
     ] = True,
-    private: Annotated[bool, Option(hidden=True)] = False,
+    private_log: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Run the services until interrupted."""
     ports = {"classifier": classifier_port, "perturbation": perturbation_port, "guard": guard_port}
     if unknown := set(services or ()) - set(ports):
         raise InvalidInput(f"unknown service {min(unknown)!r}; choose from {', '.join(ports)}")
     ports = {name: port for name, port in ports.items() if name in (services or ports)}
-    if private:  # For `iqduel.local`, whatever the environment says.
+    if private := bool(private_log):  # For `iqduel.local`, whatever the environment says.
         ports, exposure, metrics_port = dict.fromkeys(ports, 0), Exposure(), None
     else:
         exposure = Exposure(host, insecure, cert, key, client_ca)
@@ -70,11 +72,12 @@ def serve(
     load_tensorflow()
     from iqduel_services.serving.stack import run_stack
 
-    asyncio.run(
-        run_stack(
-            store_path(store), ports, exposure, metrics_port, batching=batching, private=private
+    with kept_only_on_failure(private_log) if private_log else nullcontext():
+        asyncio.run(
+            run_stack(
+                store_path(store), ports, exposure, metrics_port, batching=batching, private=private
+            )
         )
-    )
 
 
 def init_store(store: StoreOption = None) -> None:

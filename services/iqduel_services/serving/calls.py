@@ -14,7 +14,7 @@ import grpc
 from iqduel import errors
 from iqduel.rpc import status
 from iqduel_services.serving import metrics
-from iqduel_services.serving.logs import log
+from iqduel_services.serving.logs import log, log_name
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Request = TypeVar("Request")
@@ -51,7 +51,7 @@ class Calls:
         except Exception:
             code = grpc.StatusCode.INTERNAL
             log("call failed", logging.ERROR, method=method, traceback=traceback.format_exc())
-            await context.abort(code, f"the {self._service} service failed; its log says why")
+            await context.abort(code, f"the {self._service} service failed; {log_name()} says why")
         finally:
             metrics.CALLS.labels(self._service, method, code.name).inc()
             metrics.CALL_SECONDS.labels(self._service, method).observe(time.monotonic() - started)

@@ -3,9 +3,7 @@
 import errno
 import ipaddress
 import socket
-import tempfile
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from pathlib import Path
@@ -100,26 +98,26 @@ class _RefuseMalformed(grpc.aio.ServerInterceptor):
 
 
 class Server:
-    """Binds when made. Add servicers to `grpc`, then `start`."""
+    """Give it somewhere to listen, add servicers to `grpc`, and then `start`."""
 
-    def __init__(self, exposure: Exposure, port: int) -> None:
+    def __init__(self) -> None:
         self.grpc = grpc.aio.server(options=_OPTIONS, interceptors=[_RefuseMalformed()])
         self._health = health.aio.HealthServicer()
+
+    def add_port(self, exposure: Exposure, port: int) -> str:
+        """Returns its address."""
         address, credentials = exposure.address(port), exposure.credentials()
         try:
             if credentials:
-                port = self.grpc.add_secure_port(address, credentials)
-            else:
-                port = self.grpc.add_insecure_port(address)
+                return exposure.address(self.grpc.add_secure_port(address, credentials))
+            return exposure.address(self.grpc.add_insecure_port(address))
         except RuntimeError:
             cause = "check the certificate and key" if credentials else "the port is in use"
             raise Unavailable(f"cannot listen on {address}: {cause}") from None
-        self.address = exposure.address(port)
 
-    def add_private_socket(self, cleanup: AsyncExitStack) -> str:
-        """Also listens on a Unix socket that only this user can reach, and returns its address."""
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="iqduel-", dir="/tmp"))
-        self.grpc.add_insecure_port(address := f"unix:{folder}/socket")
+    def add_socket(self, path: Path) -> str:
+        """Returns its address. Whoever may enter its folder can call it."""
+        self.grpc.add_insecure_port(address := f"unix:{path}")
         return address
 
     async def start(self, services: Sequence[str]) -> None:

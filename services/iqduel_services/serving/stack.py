@@ -13,6 +13,7 @@ import prometheus_client
 
 from iqduel.rpc.connection import Connection, Tls, default_address
 from iqduel.rpc.predict import PredictClient
+from iqduel.scratch import Scratch
 from iqduel_services.models.publishing import install_bundled
 from iqduel_services.models.store import Store
 from iqduel_services.serving.classifier import ClassifierServicer
@@ -38,7 +39,8 @@ async def run_stack(
 ) -> None:
     """Serves until SIGTERM or SIGINT, then drains.
 
-    A `private` stack prints its addresses as a line of JSON, and stops when its input closes.
+    A `private` stack opens no port. It prints the addresses of its sockets as a line of JSON, and
+    stops when its input closes.
     """
     start_logging()
     store = Store(root, _log_damage)
@@ -56,22 +58,27 @@ async def run_stack(
         "classifier", default_address("classifier"), None if private else Tls.from_environment()
     )
     async with AsyncExitStack() as running:  # Stops in reverse, so the guard drains first.
+        if private or {"classifier", "guard"} <= ports.keys():
+            sockets = running.enter_context(Scratch(Path("/tmp")))  # Their paths must be short.
         for service, port in ports.items():
-            server, queue = Server(exposure, port), WorkQueue(service, batching=batching)
+            server, queue = Server(), WorkQueue(service, batching=batching)
+            address = (
+                server.add_socket(sockets / service) if private else server.add_port(exposure, port)
+            )
             running.push_async_callback(asyncio.to_thread, queue.close)
             servicer: ClassifierServicer | PerturbationServicer | GuardServicer
             if service == "classifier":
                 servicer = ClassifierServicer(store, queue)
-                # A guard in this process needs neither the network nor a certificate of its own.
-                classifier = Connection(service, server.add_private_socket(running))
+                if "guard" in ports:  # It needs neither the network nor a certificate of its own.
+                    classifier = Connection(service, server.add_socket(sockets / "for-the-guard"))
             elif service == "perturbation":
                 servicer = PerturbationServicer(store, queue)
             else:
                 servicer = GuardServicer(store, queue, PredictClient(classifier))
             await server.start(servicer.add_to(server.grpc))
             running.push_async_callback(server.drain, 0 if private else DRAIN_S)
-            addresses[service] = server.address
-            log("listening", service=service, address=server.address, tls=bool(exposure.cert))
+            addresses[service] = address
+            log("listening", service=service, address=address, tls=bool(exposure.cert))
 
         if private:
             loop.add_reader(sys.stdin, stop.set)  # Its owner never writes, so this is the end.
