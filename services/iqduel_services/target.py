@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -16,6 +17,10 @@ from iqduel_services.models.compiled import Compiled, in_batches
 from iqduel_services.models.inference import FastClassifier
 
 Graphs = dict[Hashable, Compiled]
+
+MAX_GRAPHS = 24
+"""For one model. Each mix of an attack's options may need a graph of its own."""
+_GRAPHS_LOCK = threading.Lock()
 
 
 class Goal(NamedTuple):
@@ -124,11 +129,14 @@ class Target(ABC):
         return self.classifiers[0].predict(samples)
 
     def compiled(self, function: Callable[..., Any], *constants: Hashable) -> Compiled:
-        """`function(self, *constants, ...)` as a graph, made once for the loaded versions."""
+        """`function(self, *constants, ...)` as a graph, kept while it is among the last used."""
         key = self.structure, function, constants
-        if key not in self.graphs:
-            self.graphs.setdefault(key, Compiled(partial(function, self, *constants)))
-        return self.graphs[key]
+        with _GRAPHS_LOCK:
+            found = self.graphs.pop(key, None) or Compiled(partial(function, self, *constants))
+            self.graphs[key] = found
+            while sum(max(each.traces, 1) for each in self.graphs.values()) > MAX_GRAPHS:
+                del self.graphs[next(iter(self.graphs))]
+        return found
 
 
 class Ensemble(Target):

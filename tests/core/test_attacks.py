@@ -128,6 +128,22 @@ def test_new_sizes_and_settings_do_not_recompile():
     assert [compiled.traces for compiled in target.graphs.values()] == [1]
 
 
+def test_only_the_last_used_graphs_are_kept(monkeypatch):
+    monkeypatch.setattr("iqduel_services.target.MAX_GRAPHS", 3)
+    target = Ensemble()
+
+    def scaled(_target, factor, x):
+        return factor * x
+
+    busy = target.compiled(scaled, 100)
+    for factor in range(8):
+        assert target.compiled(scaled, factor)(np.ones(1)) == factor
+        assert target.compiled(scaled, 100) is busy and len(target.graphs) <= 3
+    for length in range(1, 8):
+        target.compiled(scaled, 100)(np.ones((1, length)))
+        assert sum(each.traces for each in target.graphs.values()) <= 4
+
+
 @given(st.integers(0, 99), st.floats(-20, 20), st.floats(-80, 20), st.floats(0, 50), st.booleans())
 def test_no_attack_can_exceed_the_budget_or_the_peak(seed, exponent, psr_db, excess, limited):
     clean, delta = white_noise(np.random.default_rng(seed), (2, 4, LENGTH)) * np.float32(
