@@ -128,6 +128,10 @@ def test_new_sizes_and_settings_do_not_recompile():
     assert [compiled.traces for compiled in target.graphs.values()] == [1]
 
 
+def test_the_default_attack_takes_channel_draws():
+    assert make_attack(over_the_air=True, channel_draws=7).views == 7
+
+
 def test_only_the_last_used_graphs_are_kept(monkeypatch):
     monkeypatch.setattr("iqduel_services.target.MAX_GRAPHS", 3)
     target = Ensemble()
@@ -175,6 +179,7 @@ def test_whitening_decorrelates_the_delay_line(amplitude, step):
         ({"psr_db": -10, "epsilon": 1}, "one budget"),
         ({"steps": 1000, "neighbours": 100, "restarts": 2}, "the limit is 100,000"),
         ({"attack": "pgd", "channel_draws": 2}, "without over_the_air"),
+        ({"over_the_air": True, "channel_draws": 2, "neighbours": 3}, "neighbours or channel"),
     ],
 )
 def test_bad_settings_name_their_cause(options, cause):

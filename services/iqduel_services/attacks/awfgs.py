@@ -1,6 +1,6 @@
 """AWFGS-MIFGSM: adaptive whitening and feature gradient smoothing, with momentum.
 
-It climbs a loss on the mean of a hidden layer over random neighbours. No loss needs a label.
+It climbs a loss on the mean of a hidden layer over random neighbours.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from iqduel.errors import InvalidInput
 from iqduel.frames import Array, from_iq
 from iqduel_services.attacks.attack import RESTARTS, SHAPING
 from iqduel_services.attacks.descent import IterativeAttack, Momentum, Objective
@@ -74,7 +75,7 @@ _LOSSES = {
 @dataclass(frozen=True, kw_only=True)
 class AwfgsMifgsm(IterativeAttack):
     name = "awfgs-mifgsm"
-    takes = RESTARTS | SHAPING - {"channel_draws"} | {"ensemble"}
+    takes = RESTARTS | SHAPING | {"ensemble"}
     reach = 6.0
 
     momentum: Momentum = 0.9
@@ -87,8 +88,12 @@ class AwfgsMifgsm(IterativeAttack):
 
     @classmethod
     def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        air = {"neighbours": 4, "neighbourhood": 0.0} if "over_the_air" in given else {}
-        return super().defaults(given) | air
+        if "over_the_air" not in given:
+            return super().defaults(given)
+        draws = given.get("channel_draws", given.get("neighbours", cls.channel_draws))
+        if given.get("neighbours", draws) != draws:
+            raise InvalidInput("each neighbour has one channel; give neighbours or channel_draws")
+        return super().defaults(given) | {"neighbours": draws, "neighbourhood": 0.0}
 
     @property
     def views(self) -> int:
