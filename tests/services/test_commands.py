@@ -262,3 +262,8 @@ def test_info_says_where_each_fact_came_from(cli, fixed):
 def test_rejected_frames_read_back_from_a_npy_file(cli, fixed):
     iqduel.write("x.npy", fixed.samples * (np.arange(96) > 1)[:, None])
     assert cli("classify", "x.npy", "-m", "fixed-cnn", "--json").json["silent_frames"] == 2
+
+
+def test_control_characters_in_an_error_stay_text(cli):
+    told = cli("info", "a\x1b[2Jb.cf32", fails=True).err
+    assert "a\\x1b[2Jb" in told and "\x1b" not in told

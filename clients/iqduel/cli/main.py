@@ -54,5 +54,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int = 1) -> None:
-    print(f"iqduel: {message}", file=sys.stderr)
+    note(message)
     sys.exit(status)

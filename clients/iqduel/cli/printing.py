@@ -16,7 +16,10 @@ _SHARES = ("accuracy", "_rate", "_rate_before", "_rate_after", "_share", "evm")
 
 
 def note(message: str) -> None:
-    print(f"iqduel: {message}", file=sys.stderr, flush=True)
+    """One line, in which a file's or a model's control characters stay text."""
+    line = " ".join(part.strip() for part in message.splitlines())
+    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+    print(f"iqduel: {shown}", file=sys.stderr, flush=True)
 
 
 def progress_bars() -> Progress:
