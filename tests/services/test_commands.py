@@ -267,3 +267,8 @@ def test_rejected_frames_read_back_from_a_npy_file(cli, fixed):
 def test_control_characters_in_an_error_stay_text(cli):
     told = cli("info", "a\x1b[2Jb.cf32", fails=True).err
     assert "a\\x1b[2Jb" in told and "\x1b" not in told
+
+
+def test_with_json_an_error_is_json(cli):
+    failed = cli("info", "missing.cf32", "--json", fails=True)
+    assert not failed.out and "missing.cf32" in json.loads(failed.err)["error"]

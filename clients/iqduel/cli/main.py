@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into a line on standard error."""
 
+import json
 import signal
 import sys
 import warnings
@@ -54,5 +55,8 @@ def main() -> None:
 
 
 def _fail(message: str, status: int = 1) -> None:
-    note(message)
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}), file=sys.stderr)
+    else:
+        note(message)
     sys.exit(status)
