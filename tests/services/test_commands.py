@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -272,3 +273,8 @@ def test_control_characters_in_an_error_stay_text(cli):
 def test_with_json_an_error_is_json(cli):
     failed = cli("info", "missing.cf32", "--json", fails=True)
     assert not failed.out and "missing.cf32" in json.loads(failed.err)["error"]
+
+
+def test_the_version(cli):
+    stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert cli("--version").out == f"iqduel {stated}\n"

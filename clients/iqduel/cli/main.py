@@ -4,7 +4,8 @@ import json
 import signal
 import sys
 import warnings
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
+from typing import Annotated
 
 import typer
 
@@ -13,9 +14,22 @@ from iqduel.cli.printing import note
 from iqduel.errors import Error
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"iqduel {version('iqduel')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version.")
+
+
+def _common(_version: Annotated[bool, _VERSION] = False) -> None:
+    """Classify, perturb and guard radio IQ frames."""
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
-        help="Classify, perturb and guard radio IQ frames.",
+        callback=_common,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
