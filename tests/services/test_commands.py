@@ -278,3 +278,9 @@ def test_with_json_an_error_is_json(cli):
 def test_the_version(cli):
     stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert cli("--version").out == f"iqduel {stated}\n"
+
+
+def test_the_options_of_perturb_stand_under_headings(cli):
+    sections = {x.partition(":")[0]: x for x in cli("perturb", "--help").out.split("\n\n")}
+    assert "--psr-db" in sections["The budget"] and "--neighbours" in sections["AWFGS"]
+    assert "--whole-band" in sections["Over the air"] and "--model" in sections["Options"]

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from iqduel.cli import demo, evaluate, info, load, models, process, simulate
+from iqduel.cli.help import GroupedHelp
 from iqduel.cli.printing import note
 from iqduel.errors import Error
 
@@ -44,7 +45,7 @@ def build() -> typer.Typer:
         process.screen,
     )
     for command in (*own, evaluate.evaluate, load.load):
-        app.command()(command)
+        app.command(cls=GroupedHelp)(command)
     for entry in entry_points(group="iqduel.commands"):
         app.command(entry.name)(entry.load())
     return app

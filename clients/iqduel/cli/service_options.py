@@ -15,6 +15,22 @@ from iqduel.v1.options import AttackOptions, ChannelOptions, ScreenOptions
 _CHANNEL = {name: name for name in ChannelOptions.__annotations__} | {"snr_db": "listener_snr_db"}
 
 
+_AIR = "Over the air"
+_HEADINGS = {
+    **dict.fromkeys(("psr_db", "pnr_db", "epsilon", "snr_db", "noise_free", "norm"), "The budget"),
+    **dict.fromkeys(("against_guard", "false_alarm", "policy"), "The guard"),
+    **dict.fromkeys(("over_the_air", "band_hz", "peak_limit", "max_link_loss_db"), _AIR),
+    **dict.fromkeys(_CHANNEL.values(), "The listener's channel"),
+}
+
+
+def _heading(name: str, text: str) -> str:
+    """An option that is for one attack alone says so in its help, as in `C&W: ...`."""
+    whose = text.partition(":")[0]
+    is_own = whose in ("AWFGS", "C&W", "DeepFool", _AIR)
+    return _HEADINGS.get(name) or (whose if is_own else "The attack")
+
+
 def _band(text: str) -> Band:
     edges = numbers(text, "a band")
     if len(edges) > 2:
@@ -29,7 +45,7 @@ _AS_TEXT: dict[Any, tuple[Callable[[str], Any], str]] = {
 }
 
 
-def _group(hints: dict[str, Any]) -> type:
+def _group(hints: dict[str, Any], *, is_grouped: bool = False) -> type:
     """A dataclass for `expanded`, whose `keywords` are what Python's calls take."""
     fields, parsers = [], {}
     for name, hint in hints.items():
@@ -37,7 +53,8 @@ def _group(hints: dict[str, Any]) -> type:
         if kind in _AS_TEXT:
             (parsers[name], form), kind = _AS_TEXT[kind], str | None
             text += form
-        option = Option(f"--{name.replace('_', '-')}", help=text)
+        heading = _heading(name, text) if is_grouped else None
+        option = Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=heading)
         fields.append((name, Annotated[kind, option], None))
 
     def keywords(self: object) -> dict[str, Any]:
@@ -58,6 +75,7 @@ if TYPE_CHECKING:
 else:
     AttackFlags = _group(
         {name: hint for name, hint in AttackOptions.__annotations__.items() if name != "channel"}
-        | {_CHANNEL[name]: hint for name, hint in ChannelOptions.__annotations__.items()}
+        | {_CHANNEL[name]: hint for name, hint in ChannelOptions.__annotations__.items()},
+        is_grouped=True,
     )
     GuardFlags = _group(ScreenOptions.__annotations__)
