@@ -12,6 +12,7 @@ import pytest
 import sigmf
 
 import iqduel
+from iqduel.cli import printing
 from iqduel.signals.baseband import white_noise
 from support import IQDUEL, ROOT, measured_psr_db
 
@@ -284,3 +285,10 @@ def test_the_options_of_perturb_stand_under_headings(cli):
     sections = {x.partition(":")[0]: x for x in cli("perturb", "--help").out.split("\n\n")}
     assert "--psr-db" in sections["The budget"] and "--neighbours" in sections["AWFGS"]
     assert "--whole-band" in sections["Over the air"] and "--model" in sections["Options"]
+
+
+def test_redirected_progress_is_told_in_lines(capsys, monkeypatch):
+    monkeypatch.setattr(printing, "_LINE_EVERY_S", 0)
+    with printing.progress_bar("training") as advance:
+        advance(1, 4)
+    assert capsys.readouterr() == ("", "iqduel: training: 25%\n")

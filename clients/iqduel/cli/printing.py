@@ -3,16 +3,25 @@
 import json
 import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Table
 
 _SHARES = ("accuracy", "_rate", "_rate_before", "_rate_after", "_share", "evm")
+_LINE_EVERY_S = 30.0
 
 
 def note(message: str) -> None:
@@ -22,21 +31,33 @@ def note(message: str) -> None:
     print(f"iqduel: {shown}", file=sys.stderr, flush=True)
 
 
+class _Lines(Progress):
+    """For a log file, where a bar cannot be redrawn: a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__(disable=True)
+        self._due = time.monotonic() + _LINE_EVERY_S
+
+    def update(self, task_id: TaskID, **changes: Any) -> None:
+        super().update(task_id, **changes)
+        if time.monotonic() >= self._due:
+            self._due, task = time.monotonic() + _LINE_EVERY_S, self._tasks[task_id]
+            note(f"{task.description}: {task.percentage:.0f}%" if task.total else task.description)
+
+    def advance(self, task_id: TaskID, advance: float = 1) -> None:
+        self.update(task_id, advance=advance)
+
+
 def progress_bars() -> Progress:
-    console = Console(stderr=True)
+    if not (console := Console(stderr=True)).is_terminal:
+        return _Lines()
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TimeRemainingColumn(),
     )
-    return Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-    )
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False)
 
 
 @contextmanager
