@@ -1,4 +1,4 @@
-# BASE_IMAGE needs Python 3.11 or later, with venv.
+# BASE_IMAGE needs Python 3.11 to 3.13, with venv.
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build

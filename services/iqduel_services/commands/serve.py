@@ -13,8 +13,8 @@ from iqduel.errors import InvalidInput
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.cpu import keep_freed_memory
+from iqduel_services.serving.exposure import Exposure
 from iqduel_services.serving.logs import kept_only_on_failure
-from iqduel_services.serving.server import Exposure
 
 
 def _port(service: str) -> object:

@@ -1,10 +1,6 @@
 """A gRPC server on one port, with health, reflection and optional TLS."""
 
-import errno
-import ipaddress
-import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import Any
@@ -14,8 +10,9 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from iqduel.errors import InvalidInput, Unavailable
+from iqduel.errors import Unavailable
 from iqduel.rpc.wire import MAX_MESSAGE_BYTES
+from iqduel_services.serving.exposure import Exposure
 
 DRAIN_S = 20.0
 _OPTIONS = [
@@ -24,49 +21,6 @@ _OPTIONS = [
     ("grpc.max_concurrent_streams", 1024),
     ("grpc.max_connection_age_ms", 60_000),  # Clients look up new replicas only on reconnecting.
 ]
-
-
-@dataclass(frozen=True)
-class Exposure:
-    """Who can reach the servers. Anything but loopback needs TLS, or `insecure`."""
-
-    host: str = "127.0.0.1"
-    insecure: bool = False
-    cert: Path | None = None
-    key: Path | None = None
-    client_ca: Path | None = None
-
-    def __post_init__(self) -> None:
-        if bool(self.cert) != bool(self.key) or (self.client_ca and not self.cert):
-            raise InvalidInput("TLS needs both --cert and --key, and --client-ca needs TLS")
-        try:
-            address = ipaddress.ip_address(self.host.replace("localhost", "127.0.0.1"))
-        except ValueError:
-            raise InvalidInput(f"--host takes an IP address; got {self.host!r}") from None
-        if not (address.is_loopback or self.cert or self.insecure):
-            raise InvalidInput(
-                f"{self.host} can be reached from other machines: "
-                "give --cert and --key for TLS, or --insecure to serve without it"
-            )
-
-    def address(self, port: int) -> str:
-        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
-
-    def check_free(self, port: int) -> None:
-        """gRPC does not say why it cannot bind, so ask the system first."""
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        try:
-            socket.create_server((self.host, port), family=family).close()
-        except OSError as error:
-            reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
-            raise Unavailable(f"cannot listen on {self.address(port)}: {reason}") from None
-
-    def credentials(self) -> grpc.ServerCredentials | None:
-        if not (self.cert and self.key):
-            return None
-        client_ca = self.client_ca.read_bytes() if self.client_ca else None
-        pair = self.key.read_bytes(), self.cert.read_bytes()
-        return grpc.ssl_server_credentials([pair], client_ca, require_client_auth=bool(client_ca))
 
 
 class _RefuseMalformed(grpc.aio.ServerInterceptor):

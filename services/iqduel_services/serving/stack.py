@@ -17,10 +17,11 @@ from iqduel.scratch import Scratch
 from iqduel_services.models.publishing import install_bundled
 from iqduel_services.models.store import Store
 from iqduel_services.serving.classifier import ClassifierServicer
+from iqduel_services.serving.exposure import Exposure
 from iqduel_services.serving.guard import GuardServicer
 from iqduel_services.serving.logs import log, start_logging
 from iqduel_services.serving.perturbation import PerturbationServicer
-from iqduel_services.serving.server import DRAIN_S, Exposure, Server
+from iqduel_services.serving.server import DRAIN_S, Server
 from iqduel_services.serving.work import WorkQueue
 
 
