@@ -6,13 +6,20 @@ spec:
   template:
     metadata: {labels: {app.kubernetes.io/name: iqduel-guard}}
     spec:
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      automountServiceAccountToken: false
       enableServiceLinks: false # Their variables would clash with IQDUEL_GUARD_PORT.
       initContainers:
         - name: store
           image: iqduel
           args: [init-store]
           volumeMounts: [{name: models, mountPath: /models}]
+          resources: {requests: {cpu: "1", memory: 1Gi}, limits: {cpu: "2", memory: 3Gi}}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       containers:
         - name: guard
           image: iqduel
@@ -25,7 +32,7 @@ spec:
           startupProbe: {grpc: {port: 8520}, periodSeconds: 2, failureThreshold: 90}
           readinessProbe: {grpc: {port: 8520}, periodSeconds: 5, timeoutSeconds: 3}
           livenessProbe: {grpc: {port: 8520}, periodSeconds: 10, timeoutSeconds: 5}
-          resources: {requests: {cpu: "2", memory: 1Gi}, limits: {memory: 3Gi}}
+          resources: {requests: {cpu: "2", memory: 1Gi}, limits: {cpu: "4", memory: 3Gi}}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       volumes:
         - {name: models, persistentVolumeClaim: {claimName: iqduel-models}}
@@ -49,3 +56,10 @@ spec:
   metrics:
     - type: Resource
       resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: iqduel-guard}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app.kubernetes.io/name: iqduel-guard}}
