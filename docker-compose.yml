@@ -1,6 +1,10 @@
 # docs/deploy.md explains this file and its overrides in deploy/.
 name: iqduel
 
+x-logging: &logging
+  driver: json-file
+  options: {max-size: 10m, max-file: "3"}
+
 x-iqduel: &iqduel
   image: ${IQDUEL_IMAGE:-iqduel}
   pull_policy: never
@@ -9,6 +13,7 @@ x-iqduel: &iqduel
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
+  logging: *logging
 
 x-server: &server
   <<: *iqduel
@@ -57,11 +62,15 @@ services:
       - --enable_grpc_healthcheck_service=true
       - --grpc_max_threads=128
       - --max_num_load_retries=0
+      # Clients look up new replicas only on reconnecting.
+      - --grpc_channel_arguments=grpc.max_connection_age_ms=60000
     init: true
     user: "10001"
     cap_drop: [ALL]
     restart: unless-stopped
-    volumes: [models:/models:ro, ./deploy/serving:/config:ro]
+    logging: *logging
+    # Without nocopy, Docker would fill an empty volume from this image, and give it to root.
+    volumes: ["models:/models:ro,nocopy", ./deploy/serving:/config:ro]
     # It has no authentication, and its gRPC port can reload its configuration.
     ports: ["127.0.0.1:${IQDUEL_CLASSIFIER_PORT:-8500}:8500"]
     depends_on:

@@ -36,6 +36,7 @@ spec:
             - --enable_grpc_healthcheck_service=true
             - --grpc_max_threads=128
             - --max_num_load_retries=0
+            - --grpc_channel_arguments=grpc.max_connection_age_ms=60000
           ports: [{name: grpc, containerPort: 8500}, {name: metrics, containerPort: 8501}]
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}

@@ -75,6 +75,11 @@ def test_compose_publishes_on_loopback_only():
     assert len(published) == 3 and all(port.startswith("127.0.0.1:") for port in published)
 
 
+def test_compose_caps_every_log_and_ages_the_real_servers_connections():
+    assert all(service["logging"]["options"]["max-size"] for service in COMPOSE.values())
+    assert any("max_connection_age_ms" in flag for flag in COMPOSE["classifier"]["command"])
+
+
 @pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
 @pytest.mark.parametrize(("service", "port"), PORTS.items())
 def test_the_kubernetes_manifests_fit_together(service, port):
