@@ -17,10 +17,12 @@ COPY README.md LICENSE ./
 COPY clients clients
 COPY services services
 RUN /opt/iqduel/bin/pip install --no-cache-dir --find-links wheels ${PIP_OPTIONS} --no-deps .
+# TensorFlow 2.21 leaves this folder of its own CUDA wheels off its library path.
+RUN ln -s "$(echo /opt/iqduel/lib/python*/site-packages)/nvidia/cusolver/lib" /opt/iqduel/cusolver
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --no-create-home iqduel && install --directory --owner iqduel /models
 COPY --from=build /opt/iqduel /opt/iqduel
-ENV PATH=/opt/iqduel/bin:$PATH IQDUEL_STORE=/models HOME=/tmp
+ENV PATH=/opt/iqduel/bin:$PATH IQDUEL_STORE=/models HOME=/tmp LD_LIBRARY_PATH=/opt/iqduel/cusolver
 USER 10001
 ENTRYPOINT ["iqduel"]

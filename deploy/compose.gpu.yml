@@ -2,6 +2,7 @@
 x-gpu: &gpu
   environment:
     TF_FORCE_GPU_ALLOW_GROWTH: "true"
+    IQDUEL_GPU: "true"
   deploy:
     resources:
       reservations:

@@ -109,6 +109,14 @@ def test_serve_refuses_a_busy_port_and_an_open_address():
     assert "--insecure" in refusal("--host=0.0.0.0")
 
 
+def test_a_service_that_was_asked_for_a_gpu_gets_one_or_stops(stack, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    command = [*IQDUEL, "serve", "guard", "--guard-port=0", "--gpu"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
+    assert done.returncode == 1 and "a GPU was asked for" in done.stderr
+    assert '"devices"' in stack.log
+
+
 def test_a_repeatable_client_keeps_its_private_stack_until_it_closes(stack, store, fixed):
     with iqduel.local(store).repeatable() as duel:
         gc.collect()

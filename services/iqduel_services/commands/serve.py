@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from iqduel.cli.options import StoreOption, store_path
-from iqduel.errors import InvalidInput
+from iqduel.errors import InvalidInput, Unavailable
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow, open_store
 from iqduel_services.cpu import keep_freed_memory
@@ -52,6 +52,9 @@ def serve(
     batching: Annotated[
         bool, Option(envvar="IQDUEL_BATCHING", help="Join callers' frames.")
     ] = True,
+    gpu: Annotated[
+        bool, Option("--gpu", envvar="IQDUEL_GPU", help="Stop unless TensorFlow finds a GPU.")
+    ] = False,
     private_log: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Run the services until interrupted."""
@@ -70,8 +73,13 @@ def serve(
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     keep_freed_memory()
     load_tensorflow()
-    from iqduel_services.serving.stack import run_stack
+    from iqduel_services.serving.stack import devices, run_stack
 
+    if gpu and devices() == ["CPU"]:
+        raise Unavailable(
+            "a GPU was asked for, and TensorFlow finds none. Check nvidia-smi, and that "
+            "tensorflow[and-cuda] is installed"
+        )
     with kept_only_on_failure(private_log) if private_log else nullcontext():
         asyncio.run(
             run_stack(

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import prometheus_client
+import tensorflow as tf
 
 from iqduel.rpc.connection import Connection, Tls, default_address
 from iqduel.rpc.predict import PredictClient
@@ -29,6 +30,11 @@ def _log_damage(folder: Path, why: str) -> None:
     log("folder passed over", logging.WARNING, folder=str(folder), reason=why)
 
 
+def devices() -> list[str]:
+    """TensorFlow falls back to the CPU in silence if it cannot load a CUDA library."""
+    return [gpu.name for gpu in tf.config.list_physical_devices("GPU")] or ["CPU"]
+
+
 async def run_stack(
     root: Path,
     ports: dict[str, int],
@@ -44,6 +50,7 @@ async def run_stack(
     stops when its input closes.
     """
     start_logging()
+    log("starting", devices=devices())
     store = Store(root, _log_damage)
     install_bundled(store)
     gc.collect()
