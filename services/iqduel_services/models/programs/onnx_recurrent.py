@@ -17,6 +17,7 @@ _ACTIVATIONS = {
     "HardSigmoid": lambda x: tf.clip_by_value(0.2 * x + 0.5, 0, 1),
 }
 _USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+_MAX_UNROLLED_STEPS = 32
 
 
 class _Cell(NamedTuple):
@@ -35,6 +36,16 @@ class _Cell(NamedTuple):
 
 
 States = tuple[tf.Tensor, ...]
+
+
+def _scan(step: Callable[[Any, Any], Any], given: Any, state: Any) -> Any:
+    """`tf.scan`, written out if it is short: a loop's bookkeeping costs more than a small step."""
+    if tf.nest.flatten(given)[0].shape[0] > _MAX_UNROLLED_STEPS:
+        return tf.scan(step, given, state)
+    states = []
+    for parts in zip(*map(tf.unstack, tf.nest.flatten(given)), strict=True):
+        states.append(state := step(state, tf.nest.pack_sequence_as(given, parts)))
+    return tf.nest.map_structure(lambda *each: tf.stack(each), *states)
 
 
 def _lstm(cell: _Cell, steps: tf.Tensor, start: States) -> States:
@@ -58,7 +69,7 @@ def _lstm(cell: _Cell, steps: tf.Tensor, start: States) -> States:
         memory = gate(f) * state[1] + gate(i) * squash(c)
         return gate(o) * output(memory), memory
 
-    return tf.scan(step, cell.project(steps, bias), start)
+    return _scan(step, cell.project(steps, bias), start)
 
 
 def _gru(cell: _Cell, steps: tf.Tensor, start: States) -> States:
@@ -77,7 +88,7 @@ def _gru(cell: _Cell, steps: tf.Tensor, start: States) -> States:
         fresh = squash(given[1] + fed)
         return fresh + keep * (hidden - fresh)
 
-    return (tf.scan(step, tf.split(cell.project(steps, bias), sizes, 2), start[0]),)
+    return (_scan(step, tf.split(cell.project(steps, bias), sizes, 2), start[0]),)
 
 
 def _rnn(cell: _Cell, steps: tf.Tensor, start: States) -> States:
@@ -85,7 +96,7 @@ def _rnn(cell: _Cell, steps: tf.Tensor, start: States) -> States:
         _ACTIVATIONS[cell.activations[0]],
         cell.project(steps, cell.bias + cell.recurrent_bias),
     )
-    return (tf.scan(lambda hidden, x: squash(x + hidden @ cell.recurrent), given, start[0]),)
+    return (_scan(lambda hidden, x: squash(x + hidden @ cell.recurrent), given, start[0]),)
 
 
 def _recurrent(
