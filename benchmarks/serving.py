@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import repeat, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -117,14 +118,25 @@ def overload(store: Path, seconds: float) -> None:
         headings = ["Service", "Capacity, frames/s", "Served", "p99, ms", "Errors", "Health checks"]
         print(table([*headings, "MB early, peak", "ms before, 1 s after"], rows))
 
-        frames = iqduel.simulate("fixed", 64, seed=SEED)
-        stack.duel.perturb(frames[:1], MODEL, attack="cw")
-        long = pool.submit(stack.duel.perturb, frames, MODEL, attack="cw", steps=600)
-        short = stack.load("perturbation", 1, LoadSchedule(3, 0.5, 1))
-        print(
-            f"Beside a long C&W call (still running: {not long.done()}), "
-            f"one frame of PGD takes {short['p99_ms']:.0f} ms at p99."
-        )
+
+def fairness(store: Path, seconds: float) -> None:
+    """Small calls beside four endless C&W streams, all on one connection."""
+    frames, rows = iqduel.simulate("fixed", 64, seed=SEED), []
+
+    def stream(duel: iqduel.Duel, seed: int, until: float) -> int:
+        blocks = takewhile(lambda _: time.monotonic() < until, repeat(frames))
+        return len(list(duel.perturb_stream(blocks, MODEL, attack="cw", seed=seed)))
+
+    with running(store) as stack, ThreadPoolExecutor(4) as pool:
+        for attack in ("cw", "pgd"):
+            stack.duel.perturb(frames[:1], MODEL, attack=attack)
+        until = time.monotonic() + seconds + 3
+        streams = [pool.submit(stream, stack.duel, seed, until) for seed in range(4)]
+        for batch in (1, 16, 64):
+            found = stack.load("perturbation", batch, LoadSchedule(seconds / 3, 0.5, 1))
+            rows.append([batch, f"{found['p99_ms']:.0f}", sum(found["errors"].values())])
+        print("Blocks that each stream got:", [each.result() for each in streams])
+    print(table(["Frames of PGD", "p99, ms", "Refused"], rows))
 
 
 def outage(store: Path, _seconds: float) -> None:
@@ -162,10 +174,10 @@ def soak(store: Path, seconds: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (batching, overload, outage, soak)}
+    parts = {part.__name__: part for part in (batching, overload, fairness, outage, soak)}
     options = parser(__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--seconds", type=float, help="by default 60 of overload, or 600 of soak")
+    options.add_argument("--seconds", type=float, help="by default 60, or 600 of soak")
     given = options.parse_args()
     parts[given.part](
         store_path(given.store), given.seconds or (600 if given.part == "soak" else 60)
