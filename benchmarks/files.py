@@ -112,7 +112,8 @@ def speed_row(folder: Path, name: str, samples: Array) -> list[object]:
         save(path, some)
         rates.append(frames_per_s(some.size, partial(iqduel.read, path, LENGTH), 0.4))
     share = f"{rates[1] / frames_per_s(SAMPLES, partial(plain, path), 0.4):.2f}" if plain else ""
-    return [f"`{name}`", f"{rates[1] / 1e6:.3g}", share, f"{10 * rates[0] / rates[1]:.1f}"]
+    megasamples = float(f"{rates[1] / 1e6:.3g}")
+    return [f"`{name}`", f"{megasamples:,g}", share, f"{10 * rates[0] / rates[1]:.1f}"]
 
 
 def peak_megabytes(duel: iqduel.Duel, *arguments: object) -> str:
