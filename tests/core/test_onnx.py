@@ -9,6 +9,7 @@ import iqduel
 from iqduel_services.models.folder import load_model, save_model
 from iqduel_services.models.importers.adoption import open_source
 from iqduel_services.models.inference import FastClassifier
+from iqduel_services.models.programs import onnx_recurrent
 from networks import adopted, input_gradient
 from support import ROOT
 
@@ -86,6 +87,12 @@ def test_logits_and_gradients_are_onnxruntimes(tmp_path, name, batch):
     step = 1e-3 * np.random.default_rng(2).standard_normal(IQ.shape, np.float32)
     slopes = np.sum(input_gradient(classifier.network, IQ) * step, axis=(1, 2))
     assert slopes == pytest.approx((lead(IQ + step) - lead(IQ - step)) / 2, rel=0.03, abs=2e-5)
+
+
+@pytest.mark.parametrize("name", ["gru", "odd lstm"])
+def test_a_long_recurrence_runs_as_a_loop(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(onnx_recurrent, "_MAX_UNROLLED_STEPS", 0)
+    test_logits_and_gradients_are_onnxruntimes(tmp_path, name, "n")
 
 
 def test_an_old_file_that_lists_its_weights_as_inputs_is_stored_whole(tmp_path):
