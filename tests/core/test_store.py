@@ -129,3 +129,13 @@ def test_a_name_cannot_leave_the_store(editor, name):
 def test_reserved_names_are_refused(tmp_path, name):
     with pytest.raises(iqduel.InvalidInput):
         check_new_name(Store(tmp_path), name)
+
+
+def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path):
+    def write(folder):
+        folder.mkdir()
+        raise RuntimeError("Can't write data (error message = 'No space left on device')\nmore")
+
+    with pytest.raises(iqduel.Error, match=r"^the disk is full, so nothing was added to \S+$"):
+        StoreEditor(Store(tmp_path)).add("mine", write)
+    assert not (tmp_path / ".partial").exists() and not Store(tmp_path).names()

@@ -15,6 +15,7 @@ from iqduel_services.models.version import Version
 SERVING_ROOT = "/models"
 """Where the generated config expects TensorFlow Serving to find the store."""
 _CONFIG_FILE = "models.config"
+_FULL_BYTES = 1 << 16
 
 
 def check_name(name: str) -> None:
@@ -54,7 +55,7 @@ class StoreEditor:
                     f"{still_current} was replaced or removed while this command ran, "
                     "so nothing was published; run it again"
                 )
-            write(self._scratch)
+            self._fill(write)
             number = self._highest(name) + 1
             _write(self._issued / name, str(number))
             (self.store.root / name).mkdir(exist_ok=True)
@@ -62,6 +63,18 @@ class StoreEditor:
                 self.store.mark(name, number).touch()
             self._scratch.rename(self.store.root / name / str(number))
             return self.store.version(name, number)
+
+    def _fill(self, write: Callable[[Path], None]) -> None:
+        try:
+            write(self._scratch)
+        except Exception as error:  # TensorFlow and HDF5 each have their own for a full disk.
+            is_full = shutil.disk_usage(self.store.root).free < _FULL_BYTES
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            if is_full or "No space left" in str(error):
+                raise Error(
+                    f"the disk is full, so nothing was added to {self.store.root}"
+                ) from None
+            raise
 
     def roll_back(self, name: str, to: int | None = None) -> Version:
         """Makes version `to` current or, by default, the one served before the current one."""
