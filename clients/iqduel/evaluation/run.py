@@ -1,7 +1,6 @@
 """Runs every part of an evaluation that applies, and writes its folder."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -24,6 +23,7 @@ from iqduel.evaluation.study import FULL, QUICK, EvaluationSettings, Study
 from iqduel.files.reading import read
 from iqduel.frames import Frames
 from iqduel.rpc.duel import Duel
+from iqduel.scratch import Scratch
 
 MAX_MODELS = 8
 _MAX_TRANSFER_MODELS = 3
@@ -79,7 +79,7 @@ def run_evaluation(
     with ExitStack() as stack:
         if folder:
             check_report_free(folder, len(models), overwrite=overwrite)
-        progress = Path(folder or stack.enter_context(tempfile.TemporaryDirectory()), ".progress")
+        progress = Path(folder or stack.enter_context(Scratch()), ".progress")
         studies = [Study(duel.repeatable(), x, data, settings, progress, announce) for x in models]
         _check_comparable(studies)
         found = [_measure(study, studies, data_name) for study in studies]
