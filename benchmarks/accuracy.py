@@ -31,7 +31,12 @@ def main() -> None:
             rows = [
                 [m, *(percent(right(duel, real[part], m)) for part in parts)] for m in given.model
             ]
-            print(table(["Model", "All", "From label 0", "From label 10, without AM-SSB"], rows))
+            print(
+                table(
+                    ["Model", "All", "SNR label of 0 dB or more", "10 dB or more, without AM-SSB"],
+                    rows,
+                )
+            )
 
 
 if __name__ == "__main__":
