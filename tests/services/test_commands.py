@@ -71,8 +71,9 @@ def test_an_integer_recording_keeps_its_shape_and_the_report_is_of_what_was_stor
         np.delete(iqduel.read(name, 128).samples, 5, axis=0) for name in ("in.cs8", "out.cs8")
     )
     assert report["psr_db"].pop(5) is None and report["succeeded"].pop(5) is False
-    assert report["psr_db"] == pytest.approx(measured_psr_db(before, after), abs=1e-3)
-    assert max(report["psr_db"]) <= -25
+    spent = [-np.inf if db is None else db for db in report["psr_db"]]  # JSON has no infinity.
+    assert spent == pytest.approx(measured_psr_db(before, after), abs=1e-3)
+    assert max(spent) <= -25 and np.isfinite(spent).mean() > 0.7
     fooled = duel.classify(before, "fixed-cnn").labels != duel.classify(after, "fixed-cnn").labels
     assert report["succeeded"] == fooled.tolist()
 
@@ -100,7 +101,7 @@ def test_an_integer_recording_keeps_its_shape_and_the_report_is_of_what_was_stor
     [
         (("perturb", "in.cf32", "-o", "in.cf32", "--overwrite"), "is the input"),
         (("perturb", "in.cf32", "-o", "taken.npz"), "exists"),
-        (("perturb", "in.cf32", "-o", "out.txt"), "does not say what format"),
+        (("perturb", "in.cf32", "-o", "out.xyz"), "does not say what format"),
         (("perturb", "in.cf32", "-o", "out.cf32", "--attack", "jsma"), "unknown attack"),
         (
             ("perturb", "in.cf32", "-o", "out.sigmf-meta", "--attack", "noise"),
