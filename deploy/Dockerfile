@@ -8,11 +8,18 @@ ARG EXTRA_PACKAGES=""
 WORKDIR /src
 COPY deploy/wheels wheels
 COPY pyproject.toml constraints.txt ./
+# On amd64 and without a GPU, tensorflow-cpu stands in for tensorflow, which is 600 MB larger.
+# tensorflow-serving-api asks for the larger by name, so it comes without its dependencies.
 RUN python3 -m venv /opt/iqduel \
  && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 print(*p['dependencies'], *p['optional-dependencies']['server'], sep='\n')" > requirements.txt \
- && /opt/iqduel/bin/pip install --no-cache-dir --find-links wheels ${PIP_OPTIONS} \
-      --constraint constraints.txt --requirement requirements.txt ${EXTRA_PACKAGES}
+ && if [ -z "${EXTRA_PACKAGES}" ] && [ "$(uname -m)" = x86_64 ]; then \
+      sed -i 's/^tensorflow==/tensorflow-cpu==/' requirements.txt constraints.txt; fi \
+ && install="/opt/iqduel/bin/pip install --no-cache-dir --find-links wheels -c constraints.txt" \
+ && sed -i '/^tensorflow-serving-api/d' requirements.txt \
+ && $install ${PIP_OPTIONS} --requirement requirements.txt ${EXTRA_PACKAGES} \
+ && $install ${PIP_OPTIONS} --no-deps tensorflow-serving-api \
+ && rm -r /opt/iqduel/lib/python*/site-packages/tensorflow/include
 COPY README.md LICENSE ./
 COPY clients clients
 COPY services services
