@@ -1,6 +1,7 @@
 """The services under load and faults, each in its own process on loopback. Linux only."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -9,12 +10,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import repeat, takewhile
 from pathlib import Path
 from typing import Any
 
 import iqduel
-from common import SEED, parser, table
+from common import SEED, frames_per_s, parser, table
 from iqduel.cli.options import store_path
 from iqduel.load.runner import LoadSchedule, run_load
 from iqduel.load.workloads import workload_for
@@ -25,8 +27,9 @@ BATCHES = {"classifier": 256, "perturbation": 32, "guard": 128}
 
 
 class Stack:
-    def __init__(self, store: Path, cleanup: ExitStack, *options: str) -> None:
+    def __init__(self, store: Path, cleanup: ExitStack, *options: str, core: int = -1) -> None:
         self._command = [sys.executable, "-m", "iqduel", "serve", f"--store={store}", *options]
+        self._command[:0] = ["taskset", "--cpu-list", str(core)] if core >= 0 else []
         self._cleanup = cleanup
         self.addresses = {}
         for service in BATCHES:
@@ -139,6 +142,21 @@ def fairness(store: Path, seconds: float) -> None:
     print(table(["Frames of PGD", "p99, ms", "Refused"], rows))
 
 
+def replicas(store: Path, seconds: float) -> None:
+    """One replica of the perturbation service and then two, each pinned to its own core."""
+    frames, rows = iqduel.simulate("hop", 2048, seed=SEED), []
+    with ExitStack() as cleanup:
+        stacks = [Stack(store, cleanup, core=core) for core in sorted(os.sched_getaffinity(0))[:2]]
+        for stack in stacks:
+            stack.duel.perturb(frames[:8], "hop-cldnn", attack="pgd")
+        for count in (1, 2):
+            addresses = ",".join(stack.addresses["perturbation"] for stack in stacks[:count])
+            with iqduel.connect(stacks[0].addresses["classifier"], addresses) as duel:
+                attack = partial(duel.perturb, frames, "hop-cldnn", attack="pgd")
+                rows.append([count, f"{frames_per_s(len(frames), attack, seconds):,.0f}"])
+    print(table(["Replicas", "PGD on hop frames, frames/s"], rows))
+
+
 def outage(store: Path, _seconds: float) -> None:
     with running(store) as stack, ThreadPoolExecutor(1) as pool:
         load = pool.submit(stack.load, "guard", 8, LoadSchedule(30, 0, 2))
@@ -174,7 +192,7 @@ def soak(store: Path, seconds: float) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (batching, overload, fairness, outage, soak)}
+    parts = {part.__name__: part for part in (batching, overload, fairness, replicas, outage, soak)}
     options = parser(__doc__)
     options.add_argument("part", choices=parts)
     options.add_argument("--seconds", type=float, help="by default 60, or 600 of soak")
