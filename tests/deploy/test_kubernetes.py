@@ -7,7 +7,9 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from typer.main import get_command
 
+from iqduel.cli.main import build
 from support import ROOT, eventually, free_port, make_certificates
 
 pytestmark = pytest.mark.skipif(
@@ -71,3 +73,11 @@ def test_the_stack_is_admitted_with_no_warning(kubectl):
         for container in (*pod["initContainers"], *pod["containers"]):
             limits, requests = container["resources"].values()
             assert limits.keys() == requests.keys() == {"cpu", "memory"}
+
+
+def test_the_evaluation_job_is_admitted_and_its_command_parses(kubectl):
+    applied = kubectl("apply", "-k", ROOT / "deploy/evaluation")
+    assert (applied.returncode, applied.stderr) == (0, "")
+    job = json.loads(kubectl("get", "job", "iqduel-evaluation", "-o=json").stdout)
+    name, *arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert get_command(build()).commands[name].make_context(name, arguments).params["spread"]

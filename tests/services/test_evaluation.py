@@ -130,3 +130,13 @@ def test_the_results_of_the_first_release_still_open():
     found = iqduel.Evaluation.read(ROOT / "tests/released/results.json")
     assert (found.model, found.breaking_psr_db) == ("hop-cldnn", None)
     assert found.clean_accuracy.value == found.results["clean"]["accuracy"]["rate"] > 0.5
+
+
+@pytest.mark.parametrize(("spread", "in_flight"), [(False, 1), (True, 4)])
+def test_only_a_spread_evaluation_has_several_calls_in_flight(duel, monkeypatch, spread, in_flight):
+    def stop(client, *_):
+        raise InterruptedError(client._pacing.calls_in_flight)
+
+    monkeypatch.setattr("iqduel.evaluation.run.Study", stop)
+    with pytest.raises(InterruptedError, match=str(in_flight)):
+        iqduel.evaluate(duel, "fixed-cnn", spread=spread)

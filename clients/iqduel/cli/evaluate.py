@@ -45,6 +45,9 @@ def evaluate(
         Option(min=0, max=100, help="Fail if a worst-case accuracy is under this, in percent."),
     ] = None,
     seed: opt.Seed = 0,
+    spread: Annotated[
+        bool, Option("--spread", help="Keep several replicas busy. Results may vary a little.")
+    ] = False,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
@@ -52,7 +55,7 @@ def evaluate(
     if fail_under is not None and 0 < fail_under < 1:
         raise Error(f"--fail-under is in percent, so {fail_under:g} is ambiguous; give 1 or more")
     check_report_free(output, len(models), overwrite=overwrite)
-    settings = replace(FULL if full else QUICK, psr_db=psr_db, seed=seed)
+    settings = replace(FULL if full else QUICK, psr_db=psr_db, seed=seed, spread=spread)
     with stack.open() as duel:
         frames = reading.read(data, duel.card(models[0]).frame_length) if data else None
         found = with_progress(

@@ -38,6 +38,7 @@ def evaluate(
     full: bool = False,
     psr_db: float = QUICK.psr_db,
     seed: int = 0,
+    spread: bool = False,
     overwrite: bool = False,
 ) -> Evaluation:
     """Measures how easily one model or several are fooled, all on the same frames.
@@ -50,6 +51,7 @@ def evaluate(
         full: take ten times the frames.
         psr_db: the budget at which every attack is compared.
         seed: it chooses the frames, and the attacks' random draws.
+        spread: keep several replicas busy. The results may then differ a little between runs.
         overwrite: whether a report in `output` may be replaced.
     """
     models, name = [model] if isinstance(model, str) else list(model), ""
@@ -57,7 +59,7 @@ def evaluate(
         name, length = Path(data).name, duel.card(models[0]).frame_length if models else None
         data = read(data, length)
     settings, folder = (
-        replace(FULL if full else QUICK, psr_db=psr_db, seed=seed),
+        replace(FULL if full else QUICK, psr_db=psr_db, seed=seed, spread=spread),
         Path(output) if output else None,
     )
     return run_evaluation(duel, models, folder, settings, data, name, overwrite=overwrite)
@@ -80,7 +82,8 @@ def run_evaluation(
         if folder:
             check_report_free(folder, len(models), overwrite=overwrite)
         progress = Path(folder or stack.enter_context(Scratch()), ".progress")
-        studies = [Study(duel.repeatable(), x, data, settings, progress, announce) for x in models]
+        duel = duel if settings.spread else duel.repeatable()
+        studies = [Study(duel, x, data, settings, progress, announce) for x in models]
         _check_comparable(studies)
         found = [_measure(study, studies, data_name) for study in studies]
         results = found[0][0]

@@ -36,6 +36,8 @@ class EvaluationSettings:
     seed: int = 0
     guard_restarts: int = 1
     breaking_frames: int = 600
+    spread: bool = False
+    """Whether several calls are in flight. That uses replicas, but rounding may then vary."""
 
 
 QUICK = EvaluationSettings("quick", 4000, 240, 48, (-25, -20, -15, -5))
