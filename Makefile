@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/iqduel demo --report build/demo --overwrite
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
