@@ -1,6 +1,7 @@
 """What the benchmarks share. Each prints Markdown tables, for the docs."""
 
 import argparse
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -26,6 +27,11 @@ def test_frames(named: str) -> tuple[str, iqduel.Frames]:
     model, _, data = named.partition("=")
     kind = model.split("-")[0]
     return model, iqduel.read(data) if data else iqduel.simulate(kind, 12_000, SNR_GRID_DB, SEED)
+
+
+def environment(duel: iqduel.Duel) -> dict[str, str]:
+    """For a command that is to call the same services."""
+    return os.environ | {f"IQDUEL_{name.upper()}": at for name, at in duel.addresses.items()}
 
 
 def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:

@@ -15,7 +15,7 @@ import scipy
 import soundfile
 
 import iqduel
-from common import SEED, frames_per_s, parser, table
+from common import SEED, environment, frames_per_s, parser, table
 from iqduel.frames import Array, to_iq
 from iqduel.signals.baseband import white_noise
 
@@ -118,10 +118,7 @@ def speed_row(folder: Path, name: str, samples: Array) -> list[object]:
 
 def peak_megabytes(duel: iqduel.Duel, *arguments: object) -> str:
     command = [sys.executable, "-m", "iqduel", "classify", *map(str, arguments)]
-    addresses = {f"IQDUEL_{name.upper()}": at for name, at in duel.addresses.items()}
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, env=os.environ | addresses
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment(duel)) as process:
         status, usage = os.wait4(process.pid, 0)[1:]
     return "failed" if status else f"{usage.ru_maxrss / 1024:.0f}"
 

@@ -1,6 +1,5 @@
 """Generators: which listeners still see through them, what they cost, and how fast they are."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import iqduel
-from common import SEED, frames_per_s, parser, table
+from common import SEED, environment, frames_per_s, parser, table
 from iqduel.evaluation.hiding import hiding
 from iqduel.frames import Array
 
@@ -101,10 +100,9 @@ def through_a_pipe(duel: iqduel.Duel, clean: Array, seconds: float, *, paced: bo
     """The clock starts at the second block's return, so that loading is no part of it."""
     size = 8 * (BLOCK if paced else 1 << 17)
     stored = memoryview(clean.tobytes())[: clean.nbytes // size * size]
-    addresses = {f"IQDUEL_{name.upper()}": at for name, at in duel.addresses.items()}
     with subprocess.Popen(
         [*IQDUEL, "perturb", "-", "-o", "-", "--generator=fixed-qpsk"],
-        stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | addresses, bufsize=0,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment(duel), bufsize=0,
     ) as process, ThreadPoolExecutor(1) as pool:  # fmt: skip
         source, sink = process.stdin, process.stdout
         assert source and sink

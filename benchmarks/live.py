@@ -1,7 +1,6 @@
 """Finding and judging bursts at 2.4 MS/s: speed, delay, memory, and what noise alone gives."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import iqduel
-from common import SEED, parser, table
+from common import SEED, environment, parser, table
 from iqduel.files.sample_types import RTL_SDR
 from iqduel.frames import Array
 from iqduel.signals.band import any_band
@@ -48,12 +47,11 @@ def through_a_pipe(
 ) -> tuple[list[dict[str, Any]], list[float], float]:
     """Each record with its delay, the command's megabytes after each block, and the time taken."""
     command = [sys.executable, "-m", "iqduel", "screen", "-", "--bursts", "--json"]
-    addresses = {f"IQDUEL_{name.upper()}": at for name, at in duel.addresses.items()}
     with subprocess.Popen(
         [*command, "--format=cu8", f"--sample-rate={RATE_HZ}"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | addresses,
+        env=environment(duel),
     ) as process, ThreadPoolExecutor(1) as pool:  # fmt: skip
         assert process.stdin and process.stdout
         lines = pool.submit(list, ((time.monotonic(), line) for line in process.stdout))
