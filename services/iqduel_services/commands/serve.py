@@ -12,7 +12,7 @@ from iqduel.cli.options import StoreOption, store_path
 from iqduel.errors import InvalidInput, Unavailable
 from iqduel.rpc.connection import PORTS
 from iqduel_services.commands import load_tensorflow, open_store
-from iqduel_services.cpu import keep_freed_memory
+from iqduel_services.cpu import keep_freed_memory, run_ops_in_the_calling_thread
 from iqduel_services.serving.exposure import Exposure
 from iqduel_services.serving.logs import kept_only_on_failure
 
@@ -69,10 +69,9 @@ def serve(
     for port in filter(None, (*ports.values(), metrics_port)):
         exposure.check_free(port)
 
-    # The work queue keeps every core busy with its own batch, which beats splitting small ops.
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     keep_freed_memory()
     load_tensorflow()
+    run_ops_in_the_calling_thread()
     from iqduel_services.serving.stack import devices, run_stack
 
     if gpu and devices() == ["CPU"]:
