@@ -85,10 +85,14 @@ class _Fixed(NamedTuple):
 
 
 class _State(NamedTuple):
+    """A part that these settings do not need is empty, which spares its arithmetic."""
+
     delta: tf.Tensor
-    velocity: tf.Tensor
-    best_delta: tf.Tensor
-    best_value: tf.Tensor
+    velocity: tuple[tf.Tensor, ...]
+    best: tuple[tf.Tensor, ...]
+    """The best perturbation so far, and its value."""
+    value: tf.Tensor
+    """`[n]`, from before the last step."""
 
 
 def descend(
@@ -102,43 +106,47 @@ def descend(
     """Climbs `objective` within the budget. Against a guard, it keeps the best point seen."""
     shaping, peak = design_shaping(attack, problem), problem.peak if attack.peak_limit else None
     fixed = _Fixed(problem.iq, problem.goal, problem.radius, float(momentum), peak, shaping)
-    start = zeros = np.zeros_like(problem.iq)
     if starts_at_random or problem.is_restart:
         start = _random_start(problem, attack.norm, shaping)
-    state = _State(start, zeros, start, np.full((len(problem), 1, 1), -np.inf))
-    run = problem.target.compiled(_steps, objective.value, attack.norm, attack.against_guard)
+    else:
+        start = np.zeros_like(problem.iq)
+    lowest = np.full(len(problem), -np.inf)
+    velocity = (np.zeros_like(start),) if momentum else ()
+    state = _State(start, velocity, (start, lowest) if attack.against_guard else (), lowest)
+    run = problem.target.compiled(_steps, objective.value, attack.norm)
     for turn in step_sizes[:, None] if objective.is_random else problem.in_turns(step_sizes):
         state = run(state, turn, fixed, objective.inputs(state.delta))
         yield
-    return np.asarray(state.best_delta if attack.against_guard else state.delta)
+    return np.asarray(state.best[0] if state.best else state.delta)
 
 
 def _steps(
     target: Target,
     value_of: Value,
     norm: str,
-    keep_best: bool,
     state: _State,
     step_sizes: tf.Tensor,
     fixed: _Fixed,
     inputs: Any,
 ) -> _State:
     for step_size in step_sizes:
-        delta, velocity, best_delta, best_value = state
+        delta, velocity, best, _ = state
         with tf.GradientTape() as tape:
             tape.watch(delta)
             value = value_of(target, fixed.iq + delta, fixed.goal, inputs)
-        gradient = shape(tape.gradient(value, delta), fixed.shaping)
-        if keep_best:
-            best_delta = tf.where(value[:, None, None] > best_value, delta, best_delta)
-            best_value = tf.maximum(value[:, None, None], best_value)
+        direction = shape(tape.gradient(value, delta), fixed.shaping)
+        if len(best):
+            is_better = (value > best[1])[:, None, None]
+            best = tf.where(is_better, delta, best[0]), tf.maximum(value, best[1])
+        if len(velocity):
+            size = tf.reduce_sum(tf.abs(direction), (1, 2), keepdims=True)
+            direction = fixed.momentum * velocity[0] + direction * tf.math.reciprocal(size + 1e-30)
+            velocity = (direction,)
 
-        size = tf.reduce_sum(tf.abs(gradient), (1, 2), keepdims=True)
-        velocity = fixed.momentum * velocity + gradient * tf.math.reciprocal(size + 1e-30)
-        delta += step_size * fixed.radius * steepest(velocity, norm)
+        delta += step_size * fixed.radius * steepest(direction, norm)
         delta = project(delta, fixed.radius, norm)
         delta = limit_peak(fixed.iq, delta, fixed.peak, fixed.shaping)
-        state = shaped_like(state, _State(delta, velocity, best_delta, best_value))
+        state = shaped_like(state, _State(delta, velocity, best, value))
     return state
 
 
@@ -149,6 +157,8 @@ def _smooth_margin(target: Target, iq: tf.Tensor, goal: Goal, conditions: Any) -
 def _random_start(problem: Problem, norm: str, shaping: Shaping | None) -> Array:
     uniform = np.stack([rng.random(problem.iq.shape[1:], np.float32) for rng in problem.rngs])
     if norm == "linf":
-        return (2 * uniform - 1) * problem.radius
+        uniform -= 0.5
+        uniform *= 2 * problem.radius
+        return uniform
     # In thousands of dimensions a random direction is useless, so most of the budget is kept.
     return at_radius(problem, uniform - 0.5, shaping) * np.float32(0.3)
