@@ -3,7 +3,7 @@
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, power, to_iq
+from iqduel.frames import Array, from_iq, power, to_iq
 from iqduel_services.attacks.attack import Attack
 
 _MAX_CLIPPED_SHARE = 1e-4  # Of a band-limited perturbation's power: clipping splatters.
@@ -43,21 +43,23 @@ def add_within_budget(samples: Array, delta: Array, psr_db: Array, attack: Attac
     The budget is checked on what the caller will get, whatever the attack believed.
     """
     allowed = power(samples) * 10 ** (psr_db / 10)
-    delta = delta * np.sqrt(allowed / np.maximum(power(delta), allowed))[:, None] * (1 - 1e-5)
+    scale = np.sqrt(allowed / np.maximum(power(delta), allowed)) * (1 - 1e-5)
     result = samples.copy()
     rows = np.arange(len(samples))
     for shrink in (0, 1e-4, 1e-3, 0.01, *np.linspace(0.03, 0.99, 25)):
-        wanted = (samples[rows] + delta[rows] * (1 - shrink)).astype(np.complex64)
-        sent = wanted.copy()
+        clean, gain = samples[rows], (scale[rows, None] * (1 - shrink)).astype(np.float32)
+        sent = wanted = (clean + delta[rows] * gain).astype(np.complex64, copy=False)
         if attack.peak_limit:
             peak = np.nextafter(np.float32(attack.peak_limit), np.float32(0))
-            np.clip(to_iq(sent), -peak, peak, out=to_iq(sent))
-        change = sent - samples[rows]
+            sent = from_iq(np.clip(to_iq(wanted), -peak, peak))
+        change = sent - clean
         fits = power(change) <= allowed[rows] * (1 - 1e-6)
         if attack.epsilon is not None and attack.norm == "linf":
             fits &= np.abs(to_iq(change)).max(axis=(1, 2)).astype(float) <= attack.epsilon
         if attack.band_hz:
             fits &= power(wanted - sent) <= _MAX_CLIPPED_SHARE * power(change)
+        if fits.all() and len(rows) == len(samples):
+            return np.asarray(sent)
         result[rows[fits]] = sent[fits]
         rows = rows[~fits]
         if not rows.size:
