@@ -230,3 +230,28 @@ def test_auto_keeps_to_a_band():
     outcomes = attack.run_all(FRAMES)
     spectrum = np.abs(np.fft.fft([o.samples for o in outcomes] - FRAMES)) ** 2
     assert all(o.succeeded for o in outcomes) and spectrum[:, 17:].sum() < 0.01 * spectrum.sum()
+
+
+@pytest.mark.parametrize("extra", [{}, {"momentum": 0.5, "peak_limit": 9}, {"target": "b"}])
+def test_pgd_stops_each_frame_once_it_has_the_confidence(extra):
+    def margins(**options):
+        sent, succeeded = run(linear(), FRAMES, attack="pgd", psr_db=0, steps=40, **options)
+        logits = np.sort(to_iq(sent).reshape(len(sent), -1) @ WEIGHTS)
+        own = np.argmax(to_iq(FRAMES).reshape(len(sent), -1) @ WEIGHTS, axis=1)
+        own = (to_iq(sent).reshape(len(sent), -1) @ WEIGHTS)[np.arange(len(sent)), own]
+        assert succeeded.all()
+        return logits[:, -1] - (logits[:, -2] if "target" in options else own)
+
+    stopped, finished = margins(confidence=3, **extra), margins(**extra)
+    assert stopped.min() > 3
+    assert np.median(stopped) < 10 < finished.min()
+
+
+def test_pgd_with_a_confidence_out_of_reach_takes_every_step():
+    stopped, _ = run(linear(), FRAMES, attack="pgd", confidence=1e6)
+    assert stopped == pytest.approx(run(linear(), FRAMES, attack="pgd")[0])
+
+
+def test_pgd_cannot_stop_early_behind_a_random_channel():
+    with pytest.raises(iqduel.InvalidInput, match="confidence cannot be combined with over_the"):
+        make_attack("pgd", confidence=0, over_the_air=True)

@@ -35,7 +35,7 @@ class AttackOptions(TypedDict, total=False):
     p_norm: Annotated[float | None, 'AWFGS: p, the norm of that loss.']
     whitening_taps: Annotated[int | None, "AWFGS: the whitening filter's length. 0 turns whitening off."]
     whitening_step: Annotated[float | None, "AWFGS: the whitening filter's adaptation step for each sample."]
-    confidence: Annotated[float | None, 'C&W: how far past the boundary to go, in logits.']
+    confidence: Annotated[float | None, 'C&W and PGD: how far past the boundary to go, in logits. Without it, PGD takes all its steps.']
     search_steps: Annotated[int | None, 'C&W: rounds of the search for its constant.']
     overshoot: Annotated[float | None, 'DeepFool: how far past the boundary each step goes, as a share of the step.']
     candidates: Annotated[int | None, "DeepFool: how many of the likeliest classes to consider, the frame's own included."]

@@ -496,7 +496,7 @@ class AttackSettings(_message.Message):
     whitening_step: _builtins.float
     """AWFGS: the whitening filter's adaptation step for each sample."""
     confidence: _builtins.float
-    """C&W: how far past the boundary to go, in logits."""
+    """C&W and PGD: how far past the boundary to go, in logits. Without it, PGD takes all its steps."""
     search_steps: _builtins.int
     """C&W: rounds of the search for its constant."""
     overshoot: _builtins.float

@@ -10,7 +10,7 @@ from iqduel.errors import InvalidInput
 from iqduel.frames import Array
 from iqduel.link.cost import DEFAULT_MAX_LINK_LOSS_DB, DEFAULT_MAX_PEAK_GROWTH_DB
 from iqduel.signals.channel import Band, Channel
-from iqduel_services.attacks.limits import Between, Needs, OneOf
+from iqduel_services.attacks.limits import Between, Needs, OneOf, Without
 from iqduel_services.attacks.problem import Problem
 from iqduel_services.steps import Stepwise
 from iqduel_services.target import Target
@@ -67,7 +67,7 @@ class Attack(ABC):
     max_peak_growth_db: AirLimit = DEFAULT_MAX_PEAK_GROWTH_DB
     whole_band: Annotated[bool, Needs("over_the_air")] = False
     band_hz: Band | None = None
-    against_guard: bool = False
+    against_guard: Annotated[bool, Without("ensemble", "over_the_air")] = False
     false_alarm: Annotated[float | None, Needs("against_guard")] = None
     policy: Annotated[str | None, Needs("against_guard")] = None
 
@@ -123,8 +123,6 @@ class Attack(ABC):
             raise InvalidInput("give band_hz or whole_band, not both")
         if given.keys() >= {"label", "target"}:
             raise InvalidInput("give a label to leave or a target to reach, not both")
-        if "against_guard" in given and (clash := given.keys() & {"ensemble", "over_the_air"}):
-            raise InvalidInput(f"against_guard cannot be combined with {clash.pop()}")
         return cls(**{**cls.defaults(given), **given})
 
     def __post_init__(self) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from operator import itemgetter
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +31,8 @@ class Objective(NamedTuple):
     """Arrays for the next steps, from the perturbations so far."""
     is_random: bool
     """Whether each step needs inputs of its own."""
+    enough: float | None = None
+    """A frame whose value passes this takes no more steps. Its inputs must not go by the frame."""
 
 
 def margin_objective(problem: Problem) -> Objective:
@@ -83,6 +86,11 @@ class _Fixed(NamedTuple):
     peak: tf.Tensor | None
     shaping: Shaping | None
 
+    def only(self, rows: Array) -> Self:
+        peak = None if self.peak is None else self.peak[rows]
+        goal = self.goal.only(rows)
+        return self._replace(iq=self.iq[rows], goal=goal, radius=self.radius[rows], peak=peak)
+
 
 class _State(NamedTuple):
     """A part that these settings do not need is empty, which spares its arithmetic."""
@@ -114,10 +122,19 @@ def descend(
     velocity = (np.zeros_like(start),) if momentum else ()
     state = _State(start, velocity, (start, lowest) if attack.against_guard else (), lowest)
     run = problem.target.compiled(_steps, objective.value, attack.norm)
-    for turn in step_sizes[:, None] if objective.is_random else problem.in_turns(step_sizes):
-        state = run(state, turn, fixed, objective.inputs(state.delta))
+    one_by_one = objective.is_random or objective.enough is not None
+    result, rows = np.empty_like(problem.iq), np.arange(len(problem))
+    for turn in step_sizes[:, None] if one_by_one else problem.in_turns(step_sizes):
+        before, state = state.delta, run(state, turn, fixed, objective.inputs(state.delta))
+        if objective.enough is not None and (is_done := state.value > objective.enough).any():
+            result[rows[is_done]] = before[is_done]
+            rows, fixed = rows[~is_done], fixed.only(~is_done)
+            state = tf.nest.map_structure(itemgetter(~is_done), state)
+            if not rows.size:
+                break
         yield
-    return np.asarray(state.best[0] if state.best else state.delta)
+    result[rows] = state.best[0] if state.best else state.delta
+    return result
 
 
 def _steps(

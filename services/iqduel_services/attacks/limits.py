@@ -37,3 +37,12 @@ class Needs:
     def check(self, name: str, given: Mapping[str, Any]) -> None:
         if self.other not in given:
             raise InvalidInput(f"{name} has no effect without {self.other}")
+
+
+class Without:
+    def __init__(self, *others: str) -> None:
+        self.others = others
+
+    def check(self, name: str, given: Mapping[str, Any]) -> None:
+        if clash := given.keys() & self.others:
+            raise InvalidInput(f"{name} cannot be combined with {min(clash)}")
