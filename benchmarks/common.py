@@ -2,9 +2,9 @@
 
 import argparse
 import os
-import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 
@@ -48,11 +48,22 @@ def right(duel: iqduel.Duel, frames: iqduel.Frames, model: str) -> Array:
 
 
 def frames_per_s(frames: int, call: Callable[[], object], seconds: float = 2.0) -> float:
-    """From the median time of a call, after one to warm up."""
-    call()
-    times: list[float] = []
-    while sum(times) < seconds or len(times) < 2:
-        started = time.perf_counter()
+    return side_by_side(frames, [call], seconds)[0]
+
+
+def side_by_side(
+    count: float, calls: Sequence[Callable[[], object]], seconds: float = 2.0
+) -> list[float]:
+    """`count` over the median time of each call, after one to warm up.
+
+    They take turns, so that a slow spell of the machine falls on all of them.
+    """
+    times: list[list[float]] = [[] for _ in calls]
+    for call in calls:
         call()
-        times.append(time.perf_counter() - started)
-    return frames / float(np.median(times))
+    for share in (1 / 3, 2 / 3, 1):
+        for call, own in zip(calls, times, strict=True):
+            own.append(timeit(call, number=1))
+            while sum(own) < share * seconds:
+                own.append(timeit(call, number=1))
+    return [count / float(np.median(own)) for own in times]

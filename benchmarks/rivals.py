@@ -3,7 +3,6 @@
 Needs: pip install adversarial-robustness-toolbox==1.20.1 foolbox==3.3.4
 """
 
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import iqduel
-from common import SEED, frames_per_s, parser, percent, table
+from common import SEED, parser, percent, side_by_side, table
 from iqduel.cli.options import store_path
 from iqduel.frames import Array, from_iq, psr_db, to_iq, unit_power
 
@@ -27,7 +26,6 @@ class Libraries:
     def __init__(self, store: Path, model: str) -> None:
         # Foolbox calls this, and NumPy 2 removed it.
         vars(np)["find_common_type"] = lambda arrays, scalars: np.result_type(*arrays, *scalars)
-        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # TensorFlow's default, which suits them better.
         import foolbox
         import keras
         import tensorflow as tf
@@ -122,21 +120,15 @@ def speed(
     duel: iqduel.Duel, model: str, theirs: Libraries, frames: iqduel.Frames, labels: Array
 ) -> list[list[object]]:
     rows: list[list[object]] = []
-    libraries = rivals(theirs)["pgd"].values()
+    art, foolbox = rivals(theirs)["pgd"].values()
     for batch in (1, 32, 256):
-        ours = frames_per_s(batch, partial(duel.perturb, frames[:batch], model, attack="pgd"))
-        rates = [
-            frames_per_s(batch, partial(run, to_iq(frames.samples[:batch]), labels[:batch]))
-            for run in libraries
-        ]
-        rows.append(
-            [
-                model,
-                batch,
-                f"{ours:,.0f}",
-                *(f"{rate:,.0f} ({ours / rate:.1f}×)" for rate in rates),
-            ]
-        )
+        some = frames[:batch]
+        ours = partial(duel.perturb, some, model, attack="pgd")
+        peers = (partial(run, to_iq(some.samples), labels[:batch]) for run in (art, foolbox))
+        full, stopping, *rates = side_by_side(batch, [ours, partial(ours, confidence=0), *peers])
+        cells = [f"{rate:,.0f} ({full / rate:.1f}×)" for rate in rates]
+        early = f"{stopping:,.0f} ({stopping / rates[1]:.1f}× Foolbox)"
+        rows.append([model, batch, f"{full:,.0f}", *cells, early])
     return rows
 
 
@@ -155,7 +147,8 @@ def main() -> None:
             else:
                 rows += speed(duel, model, theirs, frames, labels)
     if rows:
-        print(table(["PGD, frames/s", "Batch", "iqduel", "ART", "Foolbox, compiled"], rows))
+        early = "iqduel with `confidence=0`"
+        print(table(["PGD, frames/s", "Batch", "iqduel", "ART", "Foolbox, compiled", early], rows))
 
 
 if __name__ == "__main__":
