@@ -293,3 +293,9 @@ def test_redirected_progress_is_told_in_lines(capsys, monkeypatch):
     with printing.progress_bar("training") as advance:
         advance(1, 4)
     assert capsys.readouterr() == ("", "iqduel: training: 25%\n")
+
+
+def test_load_times_the_refusals_of_an_overloaded_service(cli):
+    flood = "--batch", 64, "--attack", "mi-fgsm", "--concurrency", 64, "--warm-up", 0
+    figures = cli("load", "perturbation", *flood, "--duration", 1, "--json").json
+    assert list(figures["errors"]) == ["UNAVAILABLE"] and figures["refusal_p99_ms"] > 0

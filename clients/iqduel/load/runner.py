@@ -16,6 +16,7 @@ from iqduel.rpc.connection import Connection
 
 _MAX_OPEN_CALLS = 4096
 _PAUSE_AFTER_ERROR_S = 0.01
+_REFUSALS = ("UNAVAILABLE", "RESOURCE_EXHAUSTED")
 
 Send = Callable[[], Awaitable[bytes]]
 
@@ -50,6 +51,7 @@ class _Run:
     def __init__(self, connection: Connection, workload: Workload, schedule: LoadSchedule) -> None:
         self._connection, self._workload, self._schedule = connection, workload, schedule
         self._latencies: list[float] = []
+        self._refusals: list[float] = []
         self._errors: Counter[str] = Counter()
         self._start = time.monotonic() + schedule.warm_up_s
         self._end = self._last_reply = self._start + schedule.duration_s
@@ -62,11 +64,11 @@ class _Run:
             else:
                 await asyncio.gather(*map(self._back_to_back, senders))
         served = len(self._latencies)
-        quantiles = np.percentile(self._latencies, (50, 95, 99)) if served else np.full(3, np.nan)
         return {
             "calls": served + self._errors.total(),
             "frames_per_s": served * self._workload.frames / (self._last_reply - self._start),
-            **{f"p{p}_ms": 1000 * float(q) for p, q in zip((50, 95, 99), quantiles, strict=True)},
+            **{f"p{p}_ms": _percentile_ms(self._latencies, p) for p in (50, 95, 99)},
+            "refusal_p99_ms": _percentile_ms(self._refusals, 99),
             "errors": dict(self._errors),
         }
 
@@ -107,6 +109,8 @@ class _Run:
             failure = "DEADLINE_EXCEEDED"
         if due >= self._start and failure:
             self._errors[failure] += 1
+            if failure in _REFUSALS:
+                self._refusals.append(time.monotonic() - due)
         elif due >= self._start:
             self._latencies.append(finished - due)
             self._last_reply = max(self._last_reply, finished)
@@ -133,3 +137,7 @@ class _Run:
                     return await call.read() or b""
 
         return send
+
+
+def _percentile_ms(seconds: list[float], percent: int) -> float:
+    return 1000 * float(np.percentile(seconds, percent)) if seconds else np.nan
