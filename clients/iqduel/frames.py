@@ -104,7 +104,8 @@ def _complex_rows(samples: ArrayLike) -> Array:
 
 def faults(samples: Array) -> dict[int, str]:
     """Why each unusable row of `samples` cannot be processed, by position."""
-    peak = np.abs(to_iq(samples)).max(axis=(1, 2), initial=0)
+    iq = to_iq(samples)
+    peak = np.maximum(iq.max(axis=(1, 2), initial=0), -iq.min(axis=(1, 2), initial=0))
     found = {}
     for row in np.flatnonzero(~((peak >= 1e-30) & (peak <= 1e30))):
         if not np.isfinite(peak[row]):

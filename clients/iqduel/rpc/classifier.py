@@ -75,7 +75,8 @@ class ClassifierClient:
         def ask(chunk: slice) -> None:
             # The first chunk names no version unless the caller did, to learn which is current.
             version, rows = known.version if chunk.start else asked_for, usable[chunk]
-            attempt = partial(self._predict.logits, name, version, to_iq(frames.samples[rows]))
+            samples = frames.samples[rows if errors else chunk]  # A slice is not a copy.
+            attempt = partial(self._predict.logits, name, version, to_iq(samples))
             answered_by, answer = retrying(attempt, self._pacing.timeout_s)
             if answered_by != known.version:
                 raise NotFound(f"the replicas of the classifier serve different versions of {name}")
