@@ -44,6 +44,10 @@ class Overloaded(Unavailable):
         super().__init__(message)
         self.retry_after_s = retry_after_s
 
+    @classmethod
+    def of(cls, service: str) -> "Overloaded":
+        return cls(f"the {service} service is overloaded; try again shortly")
+
 
 class DeadlineExceeded(Error):
     """A call ran out of time, or its caller left."""

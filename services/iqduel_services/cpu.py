@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from importlib import import_module
 
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -31,3 +32,8 @@ def run_ops_in_the_calling_thread() -> None:
     threading = import_module("tensorflow").config.threading
     threading.set_intra_op_parallelism_threads(1)
     threading.set_inter_op_parallelism_threads(-1)
+
+
+def lower_thread_priority() -> None:
+    if sys.platform == "linux":  # Elsewhere this would lower the whole process.
+        os.nice(3)

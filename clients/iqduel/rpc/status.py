@@ -1,5 +1,8 @@
 """The one mapping between iqduel's errors and gRPC's status codes."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import grpc
 from grpc import StatusCode
 
@@ -32,20 +35,25 @@ def metadata_of(error: errors.Error) -> tuple[tuple[str, str], ...]:
     return ()
 
 
+def retry_after_s(trailers: Iterable[tuple[str, str]]) -> float | None:
+    """More than 0 for one of our servers' overload, 0 for its other outages, and otherwise None."""
+    return next((int(value) / 1000 for key, value in trailers if key == _RETRY_AFTER), None)
+
+
 def out_of_time(service: str, address: str) -> errors.DeadlineExceeded:
     return errors.DeadlineExceeded(f"the {service} service at {address} ran out of time")
 
 
 def error_of(failure: grpc.RpcError, service: str, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
-    trailers = {item.key: item.value for item in failure.trailing_metadata() or ()}
-    if wait_ms := int(trailers.get(_RETRY_AFTER, 0)):
-        return errors.Overloaded(details, wait_ms / 1000)
+    trailers: Any = failure.trailing_metadata() or ()
+    if wait_s := retry_after_s(trailers):
+        return errors.Overloaded(details, wait_s)
     is_refusal = code in (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED)
     if is_refusal and any(words in details for words in _REAL_SERVERS_OVERLOAD):
-        return errors.Overloaded(f"the {service} service is overloaded; try again shortly")
+        return errors.Overloaded.of(service)
     # Without the trailer, UNAVAILABLE comes from gRPC itself. CANCELLED is a server that stopped.
-    if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED) and _RETRY_AFTER not in trailers:
+    if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED) and wait_s is None:
         cause = details.rpartition("last error: ")[2]
         cause = "connection refused" if "refused" in cause else cause
         return errors.Unavailable(f"the {service} service at {address} is unavailable: {cause}")

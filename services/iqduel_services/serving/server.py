@@ -1,18 +1,16 @@
 """A gRPC server on one port, with health, reflection and optional TLS."""
 
 from collections.abc import Sequence
-from inspect import iscoroutinefunction
 from pathlib import Path
-from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from iqduel.errors import Unavailable
 from iqduel.rpc.wire import MAX_MESSAGE_BYTES
 from iqduel_services.serving.exposure import Exposure
+from iqduel_services.serving.intake import FLOW_CONTROL, Intake
 
 DRAIN_S = 20.0
 _OPTIONS = [
@@ -20,42 +18,15 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_concurrent_streams", 1024),
     ("grpc.max_connection_age_ms", 60_000),  # Clients look up new replicas only on reconnecting.
+    *FLOW_CONTROL,
 ]
-
-
-class _RefuseMalformed(grpc.aio.ServerInterceptor):
-    """Answers INVALID_ARGUMENT, not UNKNOWN, to bytes that are not the method's request."""
-
-    def __init__(self) -> None:
-        self._handlers: dict[str, Any] = {}
-
-    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
-        method = handler_call_details.method
-        if method not in self._handlers:
-            handler = await continuation(handler_call_details)
-            if not (handler and iscoroutinefunction(handler.unary_unary)):
-                return handler
-
-            async def parse_and_answer(payload: bytes, context: Any) -> Any:
-                try:
-                    request = handler.request_deserializer(payload)
-                except DecodeError:
-                    await context.abort(
-                        grpc.StatusCode.INVALID_ARGUMENT, "the request is malformed"
-                    )
-                return await handler.unary_unary(request, context)
-
-            self._handlers[method] = grpc.unary_unary_rpc_method_handler(
-                parse_and_answer, response_serializer=handler.response_serializer
-            )
-        return self._handlers[method]
 
 
 class Server:
     """Give it somewhere to listen, add servicers to `grpc`, and then `start`."""
 
-    def __init__(self) -> None:
-        self.grpc = grpc.aio.server(options=_OPTIONS, interceptors=[_RefuseMalformed()])
+    def __init__(self, service: str) -> None:
+        self.grpc = grpc.aio.server(options=_OPTIONS, interceptors=[Intake(service)])
         self._health = health.aio.HealthServicer()
 
     def add_port(self, exposure: Exposure, port: int) -> str:

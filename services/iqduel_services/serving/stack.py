@@ -69,7 +69,7 @@ async def run_stack(
         if private or {"classifier", "guard"} <= ports.keys():
             sockets = running.enter_context(Scratch(Path("/tmp")))  # Their paths must be short.
         for service, port in ports.items():
-            server, queue = Server(), WorkQueue(service, batching=batching)
+            server, queue = Server(service), WorkQueue(service, batching=batching)
             address = (
                 server.add_socket(sockets / service) if private else server.add_port(exposure, port)
             )

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from iqduel.errors import Overloaded
-from iqduel_services.cpu import WORKERS
+from iqduel.frames import Array
+from iqduel_services.cpu import WORKERS, lower_thread_priority
 from iqduel_services.serving import metrics
 from iqduel_services.steps import Stepwise
 
@@ -47,7 +48,7 @@ class Work(Generic[Item, Result]):
 @dataclass(eq=False)
 class _Call:
     work: Work[Any, Any]
-    items: Sequence[Any]
+    items: Sequence[Any] | Array
     deadline: float
     size: int
     share: int
@@ -99,15 +100,15 @@ class WorkQueue:
         metrics.QUEUE_CALLS.labels(service).set_function(lambda: self._open_calls)
 
     async def run(
-        self, work: Work[Item, Result], items: Sequence[Item], deadline: float = math.inf
+        self, work: Work[Item, Result], items: Sequence[Item] | Array, deadline: float = math.inf
     ) -> list[Result]:
         """One result for each item, in order. Raises `Overloaded` at once if there is no room."""
-        if not items:
+        if not len(items):
             return []
         estimate = _MIN_CALL_COST + work.item_cost * len(items)
         size, cost = bisect.bisect(_SIZE_EDGES, estimate), int(min(estimate, self._capacity / 10))
         if self._admitted[size] + 2 * cost > self._capacity:
-            raise Overloaded(f"the {self._service} service is overloaded; try again shortly")
+            raise Overloaded.of(self._service)
         # A call with the threads to itself is spread over them.
         lanes = 1 if self._open_calls and len(items) <= work.batch_items else len(self._threads)
         lanes = max(1, min(lanes, int(work.item_cost * len(items) / _MIN_LANE_COST), len(items)))
@@ -153,6 +154,7 @@ class WorkQueue:
             self._changed.notify(len(turns))
 
     def _serve(self) -> None:
+        lower_thread_priority()  # So that the event loop can always refuse a call at once.
         while self._take_a_turn():
             pass
 
