@@ -38,6 +38,8 @@ from iqduel_services.serving.work import Work, WorkQueue
 T = TypeVar("T")
 
 _BATCH_ROWS = 64
+_ROW_COST, _BYTES_A_COST = 2, 2048
+"""A pass is cheap beside its bytes, which a waiting call holds twice over."""
 
 
 class ClassifierServicer(
@@ -99,10 +101,11 @@ class ClassifierServicer(
         if unknown := set(request.output_filter) - set(outputs):
             raise InvalidInput(f"unknown output {min(unknown)!r}; choose from {sorted(outputs)}")
 
+        cost = _ROW_COST + rows[0].nbytes / _BYTES_A_COST
         work: Work[Array, tuple[Array, ...]] = Work(
-            (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, 1
+            (servable, signature), lambda rows, _: servable.run(signature, rows), _BATCH_ROWS, cost
         )
-        results = await self._queue.run(work, list(rows))
+        results = await self._queue.run(work, rows)
         columns = dict(zip(sorted(outputs), zip(*results, strict=True), strict=True))
         return PredictResponse(
             model_spec=_spec(versions[0], signature),
