@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from iqduel.errors import Unavailable
 from iqduel.frames import Frames
 from iqduel.rpc.chunks import Pacing, raise_first
-from iqduel.rpc.connection import Connection, retrying
+from iqduel.rpc.connection import Connection, Patience, retrying
 from iqduel.rpc.streams import Block, Exchange
 from iqduel.rpc.wire import to_messages
 from iqduel.v1.model_pb2 import ListModelsRequest, ModelInfo
@@ -25,13 +26,25 @@ class FrameServiceClient:
     def answer(
         self, template: Any, frames: Frames, ids: Sequence[int], chunk_size: int, strict: bool
     ) -> list[Any]:
-        def ask(rows: slice) -> list[Any]:
-            results = self.call(self._method, _filled(template, frames[rows], ids[rows])).results
-            raise_first(_errors(results, rows.start), strict)
-            return list(results)
+        """All by one version of the model, even if another is published meanwhile."""
+        responses: dict[int, Any] = {}
+        current = None
+
+        def ask(rows: slice) -> Any:
+            if rows.start not in responses or responses[rows.start].model_version != current:
+                response = self.call(self._method, _filled(template, frames[rows], ids[rows]))
+                raise_first(_errors(response.results, rows.start), strict)
+                responses[rows.start] = response
+            return responses[rows.start]
 
         chunks = self._pacing.each_chunk(ask, len(frames), chunk_size)
-        return [result for chunk in chunks for result in chunk]
+        patience = Patience(self._pacing.timeout_s)
+        while len({chunk.model_version for chunk in chunks}) > 1:
+            patience.wait_or_raise(Unavailable(f"the version of {template.model} keeps changing"))
+            del responses[0]
+            current = ask(slice(0, chunk_size)).model_version
+            chunks = self._pacing.each_chunk(ask, len(frames), chunk_size)
+        return [result for chunk in chunks for result in chunk.results]
 
     def stream(
         self, template: Any, blocks: Iterable[Frames], strict: bool
