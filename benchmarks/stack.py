@@ -1,5 +1,6 @@
 """The three services, each in its own process on loopback. Linux only."""
 
+import os
 import re
 import socket
 import subprocess
@@ -38,7 +39,7 @@ class Stack:
         environment = {"IQDUEL_CLASSIFIER": self.addresses["classifier"]}
         process = subprocess.Popen(
             [*self._command, service, f"--{service}-port={port}"],
-            env=environment,
+            env=os.environ | environment,
             stderr=subprocess.DEVNULL,
         )
         self._cleanup.callback(process.wait)
