@@ -11,6 +11,8 @@ import numpy as np
 import tensorflow as tf
 from rich.progress import Progress
 
+from iqduel.errors import Error
+from iqduel.files.atomic import staged
 from iqduel.frames import Array
 from iqduel.signals.baseband import Rng
 
@@ -43,9 +45,14 @@ class Run:
 
     def save(self, stage: str, arrays: list[Array]) -> None:
         self.checkpoints.mkdir(parents=True, exist_ok=True)
-        partial = self.checkpoints / f"{stage}.partial.npz"
-        np.savez(partial, *arrays)
-        partial.replace(self.checkpoints / f"{stage}.npz")
+        try:
+            with staged([self.checkpoints / f"{stage}.npz"], overwrite=True) as (path,):
+                np.savez(path, *arrays)
+        except OSError as error:
+            raise Error(
+                f"cannot save a checkpoint in {self.checkpoints}: {error.strerror}. "
+                "The same command resumes from the last one"
+            ) from None
 
 
 def fit(
