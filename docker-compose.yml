@@ -20,7 +20,7 @@ x-server: &server
   restart: unless-stopped
   stop_grace_period: 25s
   volumes: [models:/models:ro]
-  environment:
+  environment: &environment
     IQDUEL_HOST: 0.0.0.0
     # Only this project's network and the host's loopback reach the ports.
     IQDUEL_INSECURE: "true"
@@ -64,6 +64,8 @@ services:
       - --max_num_load_retries=0
       # Clients look up new replicas only on reconnecting.
       - --grpc_channel_arguments=grpc.max_connection_age_ms=60000
+    # For the embedded override. They are here so that it and the TLS one can come in either order.
+    environment: *environment
     init: true
     user: "10001"
     cap_drop: [ALL]

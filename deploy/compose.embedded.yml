@@ -8,9 +8,5 @@ services:
     read_only: true
     tmpfs: [/tmp]
     stop_grace_period: 25s
-    environment:
-      IQDUEL_HOST: 0.0.0.0
-      IQDUEL_INSECURE: "true"
-      IQDUEL_METRICS_PORT: "9100"
     healthcheck:
       test: [CMD, python, -m, iqduel_services.serving.probe, "localhost:8500"]

@@ -1,4 +1,4 @@
-# Mutual TLS for all three services. It goes after compose.embedded.yml; docs/deploy.md says why.
+# Mutual TLS for all three services. It needs compose.embedded.yml too; docs/deploy.md says why.
 # IQDUEL_TLS_DIR holds ca.pem, server.pem and server.key, readable by user 10001.
 x-tls: &tls
   volumes: ["${IQDUEL_TLS_DIR:?name the folder that holds the certificates}:/tls:ro"]

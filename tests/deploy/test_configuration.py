@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import permutations
 
 import pytest
 import tensorflow as tf
@@ -78,6 +79,23 @@ def test_compose_publishes_on_loopback_only():
 def test_compose_caps_every_log_and_ages_the_real_servers_connections():
     assert all(service["logging"]["options"]["max-size"] for service in COMPOSE.values())
     assert any("max_connection_age_ms" in flag for flag in COMPOSE["classifier"]["command"])
+
+
+@pytest.mark.skipif(not shutil.which("docker-compose"), reason="Compose is not installed")
+def test_only_the_gpu_override_cares_where_it_comes(monkeypatch):
+    if b"version 1." in subprocess.check_output(["docker-compose", "version"]):
+        pytest.skip("Compose is older than version 2")
+    monkeypatch.setenv("IQDUEL_TLS_DIR", "/tls")
+
+    def merged(order):
+        files = [f"--file=deploy/compose.{name}.yml" for name in ("gpu", *order)]
+        command = ["docker-compose", "--file=docker-compose.yml", *files, "config"]
+        return subprocess.check_output(command, cwd=ROOT)
+
+    (only,) = set(map(merged, permutations(("embedded", "tls", "replicas"))))
+    assert (
+        yaml.safe_load(only)["services"]["classifier"]["environment"]["IQDUEL_INSECURE"] == "false"
+    )
 
 
 @pytest.mark.skipif(not shutil.which("kustomize"), reason="kustomize is not installed")
