@@ -228,6 +228,11 @@ def test_load(cli, arguments):
     assert 0 < figures["p50_ms"] <= figures["p95_ms"] <= figures["p99_ms"]
 
 
+def test_load_shows_a_dash_where_nothing_was_refused(cli):
+    row = cli("load", "classifier", "--duration", 0.2, "--warm-up", 0).out.splitlines()[1]
+    assert row.split()[-2:] == ["-", "none"]
+
+
 def test_load_notices_a_wrong_reply(cli, monkeypatch):
     monkeypatch.setattr("iqduel.load.workloads._screened", lambda _reply: (1, ["wrong"]))
     assert "WRONG_REPLY" in cli("load", "guard", "--duration", 0.3, "--warm-up", 0, fails=True).out

@@ -110,6 +110,8 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
     if isinstance(value, float):
+        if math.isnan(value):
+            return "-"
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     text = "-" if value is None or value == "" else str(value)
     return text if text.isprintable() else repr(text)
