@@ -151,3 +151,31 @@ def test_falling_behind_is_told_with_what_was_skipped(duel):
             time.sleep(0.05)
     skipped_s = sum(float(notice.split()[4]) for notice in notices if "cannot keep up" in notice)
     assert skipped_s > 1 and 2 * heard_s + skipped_s == pytest.approx(5, abs=0.1)
+
+
+def test_a_simulated_capture_is_searched_for_its_bursts(cli):
+    sent = cli(
+        "simulate",
+        "capture",
+        "-o",
+        "c.sigmf-meta",
+        "--classes=2FSK,BPSK",
+        "--count=3",
+        "--snr-db=20",
+        "--json",
+    )
+    found = cli("classify", "c.sigmf-meta", "--json").json["bursts"]
+    assert [burst["label"] for burst in found] == sent.json["bursts"] == ["2FSK", "BPSK", "2FSK"]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--snr-db=none", "needs an SNR"),
+        ("--classes=PAM4", "unknown class 'PAM4'"),
+        ("--count=0", "1 to 10,000 bursts"),
+        ("--baseband", "takes only"),
+    ],
+)
+def test_what_a_simulated_capture_refuses(cli, option, cause):
+    assert cause in cli("simulate", "capture", "-o", "c.cf32", option, fails=True).err

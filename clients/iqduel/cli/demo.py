@@ -1,6 +1,5 @@
 """`iqduel demo`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,13 +15,12 @@ from iqduel.cli.summaries import print_summary
 from iqduel.evaluation.report import PAGE, check_report_free
 from iqduel.evaluation.study import SMALL
 from iqduel.files.atomic import check_free
-from iqduel.files.writing import as_recording
-from iqduel.signals.band import any_band
+from iqduel.files.writing import as_capture
+from iqduel.signals.band import simulate_capture
 
 _MODEL, _FRAMES, _SNR_DB, _PSR_DB = "hop-cldnn", 200, 10, -10
 _AIMED_FRAMES = 32
-_PICTURE, _CAPTURE_SEED, _CAPTURE_RATE_HZ = "capture.png", 3, 2.4e6
-_SENT = ("OOK", "2FSK", "QPSK", "chirp", "OFDM", "FM", "BPSK", "4FSK", "QAM16", "AM")
+_PICTURE, _CAPTURE_SEED, _CAPTURE_SNR_DB = "capture.png", 3, 20
 
 
 def demo(
@@ -76,13 +74,12 @@ def demo(
 
 
 def _screen_a_capture(duel: iqduel.Duel, picture: Path, overwrite: bool, quiet: bool) -> None:
-    samples, _ = any_band(np.random.default_rng(_CAPTURE_SEED), _SENT, [20] * len(_SENT))
-    capture = as_recording(iqduel.Frames(samples[None], sample_rate_hz=_CAPTURE_RATE_HZ))
+    capture, sent = simulate_capture(None, [_CAPTURE_SNR_DB], _CAPTURE_SEED)
     picture.parent.mkdir(parents=True, exist_ok=True)
     outputs = pipeline.Outputs(picture=picture, overwrite=overwrite)
-    found = pipeline.screen(duel, replace(capture, metadata={}), outputs=outputs)
+    found = pipeline.screen(duel, as_capture(capture), outputs=outputs)
     if not quiet:
-        print(f"A simulated capture, in which {', '.join(_SENT)} were sent in turn.\n")
+        print(f"A simulated capture, in which {', '.join(sent)} were sent in turn.\n")
         print_summary(found, as_json=False)
         print(flush=True)
     note(f"wrote {picture}")

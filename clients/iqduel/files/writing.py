@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -72,6 +73,11 @@ def as_recording(frames: Frames) -> Recording:
     metadata = {"global": {"iqduel:frame_length": length}, "annotations": notes}
     stored = partial(io.BytesIO, CF32.encode(frames.samples))
     return Recording((), Layout(CF32, [(0, start)]), stored, frames.sample_rate_hz, metadata)
+
+
+def as_capture(frames: Frames) -> Recording:
+    """The same samples with no mark of frames, so that commands look for bursts in them."""
+    return replace(as_recording(frames), metadata={})
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import numpy as np
 import scipy
 from scipy import fft
 
-from iqduel.frames import Array, unit_power
+from iqduel.errors import InvalidInput
+from iqduel.frames import Array, Frames, unit_power
 from iqduel.signals import general
 from iqduel.signals.baseband import Rng, log_uniform, phasor, white_noise
 from iqduel.signals.receivers import PERFECT
@@ -16,6 +17,9 @@ _PATH = replace(
     PERFECT, max_echo_gain=0.3, max_phase_noise_rad=1.0, max_drift_hz=0.0005, fault_share=0.3
 )
 _SMOOTH_ENVELOPES = ("2FSK", "4FSK", "BPSK", "QPSK", "8PSK", "chirp", "FM", "carrier")
+_CAPTURED = ("OOK", "2FSK", "QPSK", "chirp", "OFDM", "FM", "BPSK", "4FSK", "QAM16", "AM")
+_CAPTURE_RATE_HZ = 2.4e6
+_MAX_BURSTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,26 @@ class SentBurst:
     bandwidth: float
     snr_db: float
     """Inside that bandwidth."""
+
+
+def simulate_capture(
+    count: int | None, snr_db: Sequence[float], seed: int, classes: Sequence[str] | None = None
+) -> tuple[Frames, list[str]]:
+    """One long frame of an RTL-SDR's band, and its bursts' classes, which are taken in turn."""
+    classes = classes or _CAPTURED
+    count = len(classes) if count is None else count
+    if unknown := set(classes) - set(general.CLASSES):
+        raise InvalidInput(
+            f"unknown class {min(unknown)!r}; choose from {', '.join(general.CLASSES)}"
+        )
+    if not 1 <= count <= _MAX_BURSTS:
+        raise InvalidInput(f"a capture holds 1 to {_MAX_BURSTS:,} bursts; got {count:,}")
+    if not (len(snr_db) and all(abs(each) <= 100 for each in snr_db)):
+        raise InvalidInput("a capture needs an SNR between -100 and 100 dB")
+    labels = np.resize(classes, count).tolist()
+    samples, _ = any_band(np.random.default_rng(seed), labels, np.resize(snr_db, count))
+    samples *= 0.9 / np.abs(samples).max()  # It fits the integer formats too.
+    return Frames(samples[None], sample_rate_hz=_CAPTURE_RATE_HZ), labels
 
 
 def any_band(
