@@ -63,7 +63,7 @@ def measure(duel: iqduel.Duel, model: str, frames: iqduel.Frames) -> dict[str, s
         return percent(np.array([flagged.mean() for flagged in flags]))
 
     found["Successful attacks flagged, mean of eight"] = mean_flagged()
-    found["- from 10 dB up"] = mean_flagged(from_snr_db=10)
+    found["- at an SNR of 10 dB or more"] = mean_flagged(from_snr_db=10)
     found["- with `false_alarm=0.01` "] = mean_flagged(false_alarm=0.01)
     found["- paper policy "] = mean_flagged(policy="paper")
     for key in (("pgd", -20), ("pgd", -10), ("deepfool", -10), ("cw", -10), AWFGS):
