@@ -79,10 +79,11 @@ class SampleType:
     def store_change(self, clean: Array, changed: Array) -> Array:
         """`changed` frames as stored. Rounding never takes one further from its `clean` frame."""
         stored = self.as_stored(changed)
-        change = changed - clean
+        allowed = power(change := changed - clean)
         for shrink in (0.999, 0.99, 0.97, 0.94, 0.9, 0.8, 0.6, 0.3, 0):
-            over = power(stored - clean) > power(change)
-            stored[over] = self.as_stored(clean[over] + shrink * change[over]) if over.any() else 0
+            if not (over := power(stored - clean) > allowed).any():
+                break
+            stored[over] = self.as_stored(clean[over] + shrink * change[over])
         return stored
 
     def silent(self, samples: Array) -> Array:
