@@ -95,3 +95,15 @@ def test_annotations_of_frames_have_the_edges_of_each_capture(duel, fixed, tmp_p
     notes = json.loads((tmp_path / "out.sigmf-meta").read_text())["annotations"]
     edges = [(note["core:freq_lower_edge"], note["core:freq_upper_edge"]) for note in notes]
     assert edges == [(0.999e8, 1.001e8), (1.999e8, 2.001e8)]
+
+
+def test_a_pipe_that_is_always_ready_is_screened_in_large_blocks(duel, hop, monkeypatch):
+    sizes, screen = [], duel.screen_stream
+
+    def counted(blocks, *arguments, **options):
+        return screen((sizes.append(len(b)) or b for b in blocks), *arguments, **options)
+
+    monkeypatch.setattr(duel, "screen_stream", counted)
+    reader, writer = io.BytesIO(hop.samples.tobytes()), io.BytesIO()
+    pipeline.screen_pipe(duel, reader, writer, "hop-cldnn")
+    assert sizes == [64] and writer.getvalue() == reader.getvalue()

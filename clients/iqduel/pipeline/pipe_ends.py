@@ -41,7 +41,10 @@ class PipeEnds:
 
             for end in (self._reader, self._writer):
                 with suppress(OSError, ValueError):  # It is no pipe.
-                    fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, samples * self.sample_type.size)
+                    if (size := samples * self.sample_type.size) > fcntl.fcntl(
+                        end, fcntl.F_GETPIPE_SZ
+                    ):
+                        fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size)
 
     def pieces(self, unit: int, most: int) -> Iterator[bytes]:
         """As many runs of `unit` samples as have arrived, so none waits for a block to fill."""
