@@ -52,7 +52,7 @@ def frames_per_s(frames: int, call: Callable[[], object], seconds: float = 2.0) 
 
 
 def side_by_side(
-    count: float, calls: Sequence[Callable[[], object]], seconds: float = 2.0
+    count: float, calls: Sequence[Callable[[], object]], seconds: float = 2.0, rounds: int = 3
 ) -> list[float]:
     """`count` over the median time of each call, after one to warm up.
 
@@ -61,7 +61,7 @@ def side_by_side(
     times: list[list[float]] = [[] for _ in calls]
     for call in calls:
         call()
-    for share in (1 / 3, 2 / 3, 1):
+    for share in np.arange(1, rounds + 1) / rounds:
         for call, own in zip(calls, times, strict=True):
             own.append(timeit(call, number=1))
             while sum(own) < share * seconds:

@@ -1,4 +1,4 @@
-"""The services' speed, each beside what bounds it."""
+"""The speed of each attack, and what bounds the default one."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -27,32 +27,13 @@ ATTACKS: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     store = store_path(parser(__doc__).parse_args().store)
-    sets = {m: iqduel.simulate(m.split("-")[0], 4096, 10, SEED) for m in ("hop-cldnn", "fixed-cnn")}
+    sets = {m: iqduel.simulate(m.split("-")[0], 1024, 10, SEED) for m in ("hop-cldnn", "fixed-cnn")}
     with iqduel.local(store) as duel:
         load_tensorflow()
         import tensorflow as tf
 
         from iqduel_services.models.folder import load_model
         from iqduel_services.models.store import Store
-
-        rows = []
-        for model, frames in sets.items():
-            saved = tf.saved_model.load(str(Store(store).find(model).folder))
-            batch = tf.constant(to_iq(frames.samples[:256]))
-            bare = frames_per_s(256, partial(saved.signatures["serving_default"], iq=batch))
-            classify, screen = (
-                frames_per_s(4096, partial(call, frames, model), 4)
-                for call in (duel.classify, duel.screen)
-            )
-            rows.append(
-                [
-                    model,
-                    f"{bare:,.0f}",
-                    f"{classify:,.0f} ({classify / bare:.0%})",
-                    f"{screen:,.0f} ({classify / screen:.1f}× the time)",
-                ]
-            )
-        print(table(["Frames/s", "SavedModel in process", "classify", "screen"], rows))
 
         rows, rates = [], {}
         for name, options in ATTACKS.items():
@@ -90,7 +71,7 @@ def main() -> None:
             loss = tf.reduce_logsumexp(classifier(iq), axis=1)
         return tape.gradient(loss, iq)
 
-    batches = [tf.constant(part) for part in np.split(to_iq(sets["hop-cldnn"].samples[:1024]), 8)]
+    batches = [tf.constant(part) for part in np.split(to_iq(sets["hop-cldnn"].samples), 8)]
     with ThreadPoolExecutor(2) as pool:
         limit = frames_per_s(1024, lambda: list(pool.map(gradient, batches))) / 300
     share = rates["awfgs-mifgsm, N 30", "hop-cldnn"] / limit
