@@ -26,8 +26,9 @@ protos: install
 	$(BIN)/python protos/generate.py clients
 
 # Retrains the bundled models and their guards. An interrupted run resumes.
+# SHARE=0.002 tries every stage briefly, and writes to build/models instead of the package.
 models: install
-	$(BIN)/python -m iqduel_services.training.bundled
+	$(BIN)/python -m iqduel_services.commands.rebuild $(if $(SHARE),--share $(SHARE))
 
 # Rewrites the tables of docs/results.md. RML2016=FILE uses that data set, and prints instead.
 results: install

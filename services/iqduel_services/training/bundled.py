@@ -1,20 +1,20 @@
-"""Rebuilds the bundled models: `python -m iqduel_services.training.bundled [NAME]...`."""
+"""The recipes of the bundled models and generators."""
 
-import shutil
-import sys
 from dataclasses import asdict, dataclass, replace
+from math import ceil
 from pathlib import Path
+from typing import Self
 
 import keras
-from rich.progress import Progress
 
 from iqduel.card import Card
 from iqduel.signals import fixed, hop
 from iqduel.signals.simulate import SIMULATORS, SNR_GRID_DB, TRAINING_SEED, simulate
 from iqduel_services.models.classifiers import build_classifier
-from iqduel_services.models.folder import load_model, save_model
+from iqduel_services.models.folder import load_model
+from iqduel_services.models.generator import Generator
 from iqduel_services.models.model import Model, copy_of
-from iqduel_services.models.version import BUNDLED, GENERATORS
+from iqduel_services.models.version import BUNDLED
 from iqduel_services.training.adversarial import train_under_attack
 from iqduel_services.training.captured import CARD, Captured
 from iqduel_services.training.classifier import train_classifier, with_accuracy
@@ -23,8 +23,6 @@ from iqduel_services.training.guard import train_guard
 from iqduel_services.training.hiding import Transmitter, trained_generator
 from iqduel_services.training.simulated import Simulated
 from iqduel_services.training.witness import PSR_DB
-
-CHECKPOINTS = Path("build/checkpoints")
 
 # Repeats weight the SNRs where there is most to learn. 100 dB stands for a transmitter's frames.
 _CLASSIFIER_SNRS_DB = {
@@ -45,6 +43,10 @@ class Recipe:
     batch_frames: int
     guard_steps: int
     seed: int = TRAINING_SEED
+
+    def shortened(self, share: float) -> Self:
+        steps, guard_steps = (ceil(share * each) for each in (self.steps, self.guard_steps))
+        return replace(self, steps=steps, guard_steps=guard_steps)
 
 
 RECIPES = {
@@ -83,7 +85,7 @@ def train_networks(run: Run, recipe: Recipe) -> tuple[keras.Model, keras.Model]:
     source = Simulated(kind, _CLASSIFIER_SNRS_DB[kind], recipe.seed)
     classifier = train_classifier(run, source, recipe.architecture, steps, batch)
     witness = build_classifier(recipe.witness, SIMULATORS[kind].FRAME_LENGTH, len(source.classes))
-    shared = replace(run, checkpoints=CHECKPOINTS / kind)
+    shared = replace(run, checkpoints=run.checkpoints.with_name(kind))
     train_under_attack(shared, "witness", witness, source, steps, PSR_DB[recipe.witness], batch)
     return classifier, witness
 
@@ -113,32 +115,19 @@ def general_model(run: Run, recipe: Recipe, source: Captured) -> Model:
     return train_guard(run, model, source, recipe.guard_steps)
 
 
-def rebuild_generator(name: str, progress: Progress) -> None:
+def rebuilt_generator(run: Run, name: str, share: float, models: Path) -> Generator:
+    """Its listener is the one in `models`, or else the package's."""
     kind, transmitter = GENERATOR_RECIPES[name]
+    transmitter = replace(transmitter, steps=ceil(share * transmitter.steps))
     listener = next(model for model, recipe in RECIPES.items() if recipe.simulator == kind)
+    folder = models / listener if (models / listener).exists() else BUNDLED / listener
     frames = simulate(kind, _WAVEFORM_FRAMES[kind], None, TRAINING_SEED, ["QPSK"], baseband=True)
-    run, models = (
-        Run(TRAINING_SEED, CHECKPOINTS / name, progress),
-        {listener: load_model(BUNDLED / listener)},
-    )
-    generator = trained_generator(run, transmitter, frames.samples.ravel(), models)
-    shutil.rmtree(BUNDLED / GENERATORS / name, ignore_errors=True)
-    generator.save(BUNDLED / GENERATORS / name)
+    listeners = {listener: load_model(folder)}
+    return trained_generator(run, transmitter, frames.samples.ravel(), listeners)
 
 
-def rebuild(name: str, progress: Progress) -> None:
-    recipe = RECIPES[name]
-    run = Run(recipe.seed, CHECKPOINTS / name, progress)
+def rebuilt_model(run: Run, name: str, share: float) -> Model:
+    recipe = RECIPES[name].shortened(share)
     if recipe.simulator == "general":
-        model = general_model(run, recipe, Captured(run, _CAPTURED_BLOCKS))
-    else:
-        model = guarded(run, recipe, *train_networks(run, recipe))
-    shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    save_model(model, BUNDLED / name)
-
-
-if __name__ == "__main__":
-    with Progress() as bars:
-        for chosen in sys.argv[1:] or (*RECIPES, *GENERATOR_RECIPES):
-            (rebuild if chosen in RECIPES else rebuild_generator)(chosen, bars)
-    print(f"Delete {CHECKPOINTS} before the next run, or it will reuse these weights.")
+        return general_model(run, recipe, Captured(run, ceil(share * _CAPTURED_BLOCKS)))
+    return guarded(run, recipe, *train_networks(run, recipe))
