@@ -10,6 +10,7 @@ COPY deploy/wheels wheels
 COPY pyproject.toml constraints.txt ./
 # On amd64 and without a GPU, tensorflow-cpu stands in for tensorflow, which is 600 MB larger.
 # tensorflow-serving-api asks for the larger by name, so it comes without its dependencies.
+# libclang and the headers serve only to build TensorFlow's own operations.
 RUN python3 -m venv /opt/iqduel \
  && python3 -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 print(*p['dependencies'], *p['optional-dependencies']['server'], sep='\n')" > requirements.txt \
@@ -19,6 +20,7 @@ print(*p['dependencies'], *p['optional-dependencies']['server'], sep='\n')" > re
  && sed -i '/^tensorflow-serving-api/d' requirements.txt \
  && $install ${PIP_OPTIONS} --requirement requirements.txt ${EXTRA_PACKAGES} \
  && $install ${PIP_OPTIONS} --no-deps tensorflow-serving-api \
+ && /opt/iqduel/bin/pip uninstall --yes libclang \
  && rm -r /opt/iqduel/lib/python*/site-packages/tensorflow/include
 COPY README.md LICENSE ./
 COPY clients clients
