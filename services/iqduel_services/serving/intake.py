@@ -18,6 +18,7 @@ from iqduel_services.serving import metrics
 FLOW_CONTROL = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 64 << 10)]
 """A caller can send only the start of a request until the server reads it."""
 _WASTED_BYTES_PER_S = 30e6
+_WASTED_SHARE = 0.05
 _LONGEST_PAUSE_S = 0.05
 _READS_AT_ONCE = 6
 
@@ -29,8 +30,9 @@ class _Caller:
         self.reading = asyncio.Semaphore(_READS_AT_ONCE)
         self.paused_until = 0.0
 
-    def pause(self, wasted_bytes: int) -> None:
-        pause_s = min(wasted_bytes / _WASTED_BYTES_PER_S, _LONGEST_PAUSE_S)
+    def pause(self, wasted_bytes: int, wasted_s: float) -> None:
+        pause_s = wasted_bytes / _WASTED_BYTES_PER_S + wasted_s / _WASTED_SHARE
+        pause_s = min(pause_s, _LONGEST_PAUSE_S)
         self.paused_until = time.monotonic() + pause_s
         asyncio.get_running_loop().call_later(pause_s, lambda: self)  # Keeps it until then.
 
@@ -39,7 +41,7 @@ class Intake(grpc.aio.ServerInterceptor):
     """Keeps a flood of large calls from taking the server's time and memory just to be refused.
 
     A request's size is known only once it has been read. So after a call is refused for overload,
-    its connection's next calls of that method are refused unread, for a time that goes by its size.
+    its connection's next calls of that method are refused unread, for longer the more it wasted.
     Bytes that are not the method's request get INVALID_ARGUMENT, and not gRPC's UNKNOWN.
     """
 
@@ -80,13 +82,13 @@ class Intake(grpc.aio.ServerInterceptor):
                 request = None if payload is grpc.aio.EOF else handler.request_deserializer(payload)
             if request is None:
                 await refuse(InvalidInput("the request is malformed"), context)
-            size = len(payload)
+            size, started = len(payload), time.monotonic()
             del payload  # The call may wait in the queue, and the request holds a copy.
             try:
                 return await handler.unary_unary(request, context)
             except grpc.aio.AbortError:
                 if status.retry_after_s(context.trailing_metadata()):
-                    caller.pause(size)
+                    caller.pause(size, time.monotonic() - started)
                 raise
 
         return answer
