@@ -34,7 +34,8 @@ def overload(store: Path, seconds: float) -> None:
     with running(store, core=theirs) as stack, ThreadPoolExecutor(1) as pool:
         for service, batch in BATCHES.items():
             usual = stack.load(service, batch, LoadSchedule(1, 0.5, 1))["p50_ms"]
-            capacity = stack.load(service, batch, LoadSchedule(3, 1, 8))["frames_per_s"]
+            full = partial(stack.load, service, batch, LoadSchedule(seconds / 3, 1, 8))
+            capacity = full()["frames_per_s"]
             memory, healthy = [stack.megabytes(service)], []
             flood = pool.submit(
                 stack.load, service, batch, LoadSchedule(seconds, 0, rate=3 * capacity / batch)
@@ -47,6 +48,7 @@ def overload(store: Path, seconds: float) -> None:
                 stack.load(service, batch, LoadSchedule(1, 1, 1))["p50_ms"],
                 flood.result(),
             )
+            capacity = (capacity + full()["frames_per_s"]) / 2  # The machine's speed drifts.
             rows.append(
                 [
                     service,
