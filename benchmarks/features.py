@@ -33,6 +33,8 @@ from iqduel_services.models.version import bundled_names
 
 IQDUEL = [sys.executable, "-m", "iqduel"]
 GENERATOR = "fixed-qpsk"
+MID_STREAM = 1 << 30
+"""The start of a stream takes longer, since all of its link cost is measured."""
 REPEATS = 8
 """A command gets the large input this many times over, so that its start counts for less."""
 Call = Callable[[], object]
@@ -157,9 +159,11 @@ def generating(duel: iqduel.Duel, store: Store) -> Feature:
         True,
         "perturbation",
         "/iqduel.v1.PerturbationService/Generate",
-        lambda some: GenerateRequest(generator=GENERATOR, samples=to_bytes(some.samples)),
+        lambda some: GenerateRequest(
+            generator=GENERATOR, samples=to_bytes(some.samples), position=MID_STREAM
+        ),
         1024,
-        lambda samples: one_pass.run(Piece(samples.ravel(), 0, 0, 0, gain)),
+        lambda samples: one_pass.run(Piece(samples.ravel(), 0, 0, MID_STREAM, gain)),
         1024,
     )
 
