@@ -1,7 +1,6 @@
 """`iqduel serve`."""
 
 import asyncio
-import os
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
