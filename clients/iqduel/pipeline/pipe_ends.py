@@ -39,11 +39,10 @@ class PipeEnds:
         if sys.platform == "linux":
             import fcntl
 
+            size = samples * self.sample_type.size
             for end in (self._reader, self._writer):
                 with suppress(OSError, ValueError):  # It is no pipe.
-                    if (size := samples * self.sample_type.size) > fcntl.fcntl(
-                        end, fcntl.F_GETPIPE_SZ
-                    ):
+                    if size > fcntl.fcntl(end, fcntl.F_GETPIPE_SZ):
                         fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size)
 
     def pieces(self, unit: int, most: int) -> Iterator[bytes]:
