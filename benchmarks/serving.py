@@ -9,11 +9,10 @@ from itertools import repeat, takewhile
 from pathlib import Path
 
 import iqduel
-from common import SEED, frames_per_s, parser, table
-from iqduel.cli.options import store_path
+from common import SEED, frames_per_s, table
 from iqduel.load.runner import LoadSchedule
 from iqduel_services.serving.probe import is_serving
-from stack import BATCHES, MODEL, Stack, running
+from stack import BATCHES, MODEL, Stack, run_part, running
 
 
 def batching(store: Path, _seconds: float) -> None:
@@ -118,14 +117,5 @@ def outage(store: Path, _seconds: float) -> None:
         print(f"Errors meanwhile: {load.result()['errors']}")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (batching, overload, fairness, replicas, outage)}
-    options = parser(__doc__)
-    options.add_argument("part", choices=parts)
-    options.add_argument("--seconds", type=float, default=15)
-    given = options.parse_args()
-    parts[given.part](store_path(given.store), given.seconds)
-
-
 if __name__ == "__main__":
-    main()
+    run_part(__doc__, [batching, overload, fairness, replicas, outage], seconds=15)

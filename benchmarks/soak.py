@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 
 import iqduel
-from common import SEED, parser, table
-from iqduel.cli.options import store_path
+from common import SEED, table
 from iqduel.frames import Array, psr_db
 from iqduel.rpc.wire import to_messages
 from iqduel.v1.perturbation_pb2 import PerturbRequest
@@ -28,7 +27,7 @@ from iqduel_services.commands import load_tensorflow
 from iqduel_services.models.store import Store
 from iqduel_services.models.store_editor import StoreEditor
 from iqduel_services.models.version import BUNDLED
-from stack import BATCHES, Stack, running
+from stack import BATCHES, Stack, run_part, running
 
 CHANGING = "changing"
 """The model that is published again and again, with the weights of each of these in turn."""
@@ -221,14 +220,5 @@ def _any_options(rng: random.Random) -> dict[str, Any]:
     return {"attack": attack, "steps": rng.randint(1, 3), "psr_db": rng.uniform(-30, -5), **chosen}
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (mixed, options)}
-    arguments = parser(__doc__)
-    arguments.add_argument("part", choices=parts)
-    arguments.add_argument("--seconds", type=float, default=3600)
-    given = arguments.parse_args()
-    parts[given.part](store_path(given.store), given.seconds)
-
-
 if __name__ == "__main__":
-    main()
+    run_part(__doc__, [mixed, options], seconds=3600)

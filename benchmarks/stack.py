@@ -6,12 +6,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import iqduel
+from common import parser
+from iqduel.cli.options import store_path
 from iqduel.load.runner import LoadSchedule, run_load
 from iqduel.load.workloads import workload_for
 from iqduel_services.serving.probe import is_serving
@@ -69,3 +71,14 @@ class Stack:
 def running(store: Path, *options: str, core: int = -1) -> Iterator[Stack]:
     with ExitStack() as cleanup:
         yield Stack(store, cleanup, *options, core=core)
+
+
+def run_part(
+    description: str | None, parts: Sequence[Callable[[Path, float], None]], seconds: float
+) -> None:
+    """Calls the part that the command line names, with the store and a duration."""
+    named, options = {part.__name__: part for part in parts}, parser(description)
+    options.add_argument("part", choices=named)
+    options.add_argument("--seconds", type=float, default=seconds)
+    given = options.parse_args()
+    named[given.part](store_path(given.store), given.seconds)
