@@ -104,8 +104,7 @@ def _complex_rows(samples: ArrayLike) -> Array:
 
 def faults(samples: Array) -> dict[int, str]:
     """Why each unusable row of `samples` cannot be processed, by position."""
-    iq = to_iq(samples)
-    peak = np.maximum(iq.max(axis=(1, 2), initial=0), -iq.min(axis=(1, 2), initial=0))
+    peak = peaks(samples)
     found = {}
     for row in np.flatnonzero(~((peak >= 1e-30) & (peak <= 1e30))):
         if not np.isfinite(peak[row]):
@@ -115,6 +114,12 @@ def faults(samples: Array) -> dict[int, str]:
         else:
             found[int(row)] = f"its peak, {peak[row]:.1e}, is outside 1e-30 to 1e30"
     return found
+
+
+def peaks(samples: Array) -> Array:
+    """The largest magnitude of an I or a Q in each frame, found without copying them."""
+    iq = to_iq(samples)
+    return np.maximum(iq.max(axis=(1, 2), initial=0), -iq.min(axis=(1, 2), initial=0))
 
 
 def power(samples: Array) -> Array:

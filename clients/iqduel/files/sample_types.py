@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, power, to_iq
+from iqduel.frames import Array, peaks, power, to_iq
 
 _DATATYPE = re.compile(r"([cr])(f32|f64|[iu]8|[iu]16|[iu]32)(_le|_be)?")
 
@@ -88,7 +88,7 @@ class SampleType:
 
     def silent(self, samples: Array) -> Array:
         """Which frames hold only zeros or, where zero cannot be stored, the values next to it."""
-        return np.abs(to_iq(samples)).max(axis=(1, 2)) <= self.step / 2
+        return peaks(samples) <= self.step / 2
 
 
 CF32 = SampleType.named("cf32")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from iqduel.errors import InvalidInput
-from iqduel.frames import Array, from_iq, power, to_iq
+from iqduel.frames import Array, from_iq, peaks, power, to_iq
 from iqduel_services.attacks.attack import Attack
 
 _MAX_CLIPPED_SHARE = 1e-4  # Of a band-limited perturbation's power: clipping splatters.
@@ -55,7 +55,7 @@ def add_within_budget(samples: Array, delta: Array, psr_db: Array, attack: Attac
         change = sent - clean
         fits = power(change) <= allowed[rows] * (1 - 1e-6)
         if attack.epsilon is not None and attack.norm == "linf":
-            fits &= np.abs(to_iq(change)).max(axis=(1, 2)).astype(float) <= attack.epsilon
+            fits &= peaks(change).astype(float) <= attack.epsilon
         if attack.band_hz:
             fits &= power(wanted - sent) <= _MAX_CLIPPED_SHARE * power(change)
         if fits.all() and len(rows) == len(samples):
